@@ -1,0 +1,114 @@
+"""LLM agents as a pipeline of small layers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .agents.agent import Agent, AgentSettings
+from .agents.base import BaseAgent, RunArguments
+from .agents.raw import RawAgent
+from .agents.stream import AgentStream
+from .chat.client import ChatClient, RawChatClient
+from .chat.loop import FunctionInvocationLayer
+from .context_provider import ContextProvider
+from .contexts import AgentContext, ChatContext, FunctionContext
+from .errors import (
+    AgentError,
+    AuthenticationError,
+    ContextWindowError,
+    IncompleteResponseError,
+    LimitError,
+    ModelError,
+    RateLimitError,
+    SessionError,
+    ToolError,
+)
+from .messages import Input, Message
+from .middleware.layers import AgentMiddlewareLayer, ChatMiddlewareLayer
+from .middleware.marks import Middleware, Next, buffered, live
+from .middleware.text_filter import text_filter
+from .options import ChatOptions, Limits
+from .parts import Audio, File, Image, Part, Reasoning, Text, ToolCall, ToolResult
+from .protocols import SupportsAgentRespond, SupportsChatGetResponse
+from .responses import AgentResponse, ChatResponse, Update, Usage
+from .sessions.history import HistoryProvider, StoredSession
+from .sessions.in_memory import InMemoryHistoryProvider
+from .telemetry.layers import AgentTelemetryLayer, ChatTelemetryLayer
+from .tools.function import tool
+from .tools.tool import Tool, ToolContext, ToolSettings
+
+# Imported on first use, so that a program starts without the stores that it does not need.
+_LAZY = {
+    "Document": ".retrieval.documents",
+    "Hit": ".retrieval.documents",
+}
+
+if TYPE_CHECKING:
+    from .retrieval.documents import Document, Hit
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name], __name__), name)
+
+
+__all__ = [
+    "Agent",
+    "AgentContext",
+    "AgentError",
+    "AgentMiddlewareLayer",
+    "AgentResponse",
+    "AgentSettings",
+    "AgentStream",
+    "AgentTelemetryLayer",
+    "Audio",
+    "AuthenticationError",
+    "BaseAgent",
+    "ChatClient",
+    "ChatContext",
+    "ChatMiddlewareLayer",
+    "ChatOptions",
+    "ChatResponse",
+    "ChatTelemetryLayer",
+    "ContextProvider",
+    "ContextWindowError",
+    "Document",
+    "File",
+    "FunctionContext",
+    "FunctionInvocationLayer",
+    "HistoryProvider",
+    "Hit",
+    "Image",
+    "InMemoryHistoryProvider",
+    "IncompleteResponseError",
+    "Input",
+    "LimitError",
+    "Limits",
+    "Message",
+    "Middleware",
+    "ModelError",
+    "Next",
+    "Part",
+    "RateLimitError",
+    "RawAgent",
+    "RawChatClient",
+    "Reasoning",
+    "RunArguments",
+    "SessionError",
+    "StoredSession",
+    "SupportsAgentRespond",
+    "SupportsChatGetResponse",
+    "Text",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "ToolSettings",
+    "Update",
+    "Usage",
+    "buffered",
+    "live",
+    "text_filter",
+    "tool",
+]

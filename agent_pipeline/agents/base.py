@@ -1,0 +1,228 @@
+"""What every kind of agent offers its callers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from ..contexts import AgentContext
+from ..errors import AgentError, ModelError
+from ..interruptions import attach_work
+from ..messages import Input, Message
+from ..middleware.layers import AgentMiddlewareLayer
+from ..middleware.marks import Middleware
+from ..middleware.relay import Relay
+from ..options import ChatOptions
+from ..output import output_format
+from ..protocols import SupportsAgentRespond
+from ..resources import Closing, close
+from ..responses import AgentResponse, Emit
+from ..telemetry.layers import AgentTelemetryLayer
+from ..tools.tool import Tool, ToolSettings
+from .agent_tool import AgentTool
+from .stream import AgentStream
+
+T = TypeVar("T")
+Approvals = Mapping[str, bool | str]
+_EMPTY = AgentContext()
+
+
+class RunArguments(TypedDict, total=False):
+    """The keywords of `run`, `stream`, `resume` and their like. An override of `run` passes them all on.
+
+    Attributes:
+        user: Who is asking. A session begun by a user serves only that user.
+        deps: Anything that tools and middleware need, such as a database.
+        options: Overrides the agent's options field by field.
+        emit: Takes the updates. `stream` sets it.
+        context: What an enclosing agent has added. `with_middleware` and `as_tool` set it.
+    """
+
+    user: str | None
+    deps: Any
+    options: ChatOptions | None
+    emit: Emit | None
+    context: AgentContext
+
+
+class BaseAgent(Closing):
+    """Any kind of agent: middleware and telemetry around a raw agent, which needs only `respond(ctx)`."""
+
+    name: str = "agent"
+    description: str = ""
+
+    def __init__(
+        self,
+        inner: SupportsAgentRespond,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        middleware: Iterable[Middleware[AgentContext, AgentResponse]] = (),
+    ) -> None:
+        vars(self).update({key: text for key, text in (("name", name), ("description", description)) if text})
+        traced = AgentTelemetryLayer(inner, name=self.name, description=self.description)
+        self._stack = AgentMiddlewareLayer(traced, middleware)
+
+    @overload
+    async def run(
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentResponse[T]: ...
+    @overload
+    async def run(
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentResponse: ...
+    async def run(self, input: Input, **kwargs: Any) -> AgentResponse:
+        """Answer `input`, within `session` if one is given, and as an `output_type` if one is given."""
+        ctx = _context(kwargs, messages=input, approvals=None)
+        if not ctx.messages:
+            raise ValueError("The input is empty. To go on with an interrupted run, call resume(session).")
+        return await self._start(ctx)
+
+    @overload
+    async def resume(
+        self, session: str, approvals: Approvals | None = None, *, output_type: type[T], **kwargs: Unpack[RunArguments]
+    ) -> AgentResponse[T]: ...
+    @overload
+    async def resume(
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: Any = None,
+        **kwargs: Unpack[RunArguments],
+    ) -> AgentResponse: ...
+    async def resume(self, session: str, approvals: Approvals | None = None, **kwargs: Any) -> AgentResponse:
+        """Go on with a run that waits for approval or was interrupted.
+
+        Args:
+            session: The run's session.
+            approvals: By call id: `True` approves, `False` refuses, and a string refuses with that reason.
+            **kwargs: As for `run`.
+        """
+        if not isinstance(approvals, Mapping | None):
+            raise TypeError("approvals maps call ids to decisions, as in {call.id: True}.")
+        return await self._start(_context(kwargs | {"session": session}, messages=(), approvals=dict(approvals or {})))
+
+    @overload
+    def stream(
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentStream[T]: ...
+    @overload
+    def stream(
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentStream: ...
+    def stream(self, input: Input, **kwargs: Any) -> AgentStream:
+        """`run` with a listener: `async with agent.stream(...) as stream`, then `async for update in stream`."""
+        return AgentStream(lambda emit: self.run(input, emit=emit, **kwargs))
+
+    @overload
+    def stream_resume(
+        self, session: str, approvals: Approvals | None = None, *, output_type: type[T], **kwargs: Unpack[RunArguments]
+    ) -> AgentStream[T]: ...
+    @overload
+    def stream_resume(
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: Any = None,
+        **kwargs: Unpack[RunArguments],
+    ) -> AgentStream: ...
+    def stream_resume(self, session: str, approvals: Approvals | None = None, **kwargs: Any) -> AgentStream:
+        """`resume` with a listener."""
+        return AgentStream(lambda emit: self.resume(session, approvals, emit=emit, **kwargs))
+
+    @overload
+    def run_sync(
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentResponse[T]: ...
+    @overload
+    def run_sync(
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+    ) -> AgentResponse: ...
+    def run_sync(self, input: Input, **kwargs: Any) -> AgentResponse:
+        """`run` for scripts, on an event loop of its own."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            raise AgentError("run_sync cannot be used where an event loop is running. Use `await agent.run(...)`.")
+        response: AgentResponse = asyncio.run(self.run(input, **kwargs))
+        return response
+
+    async def respond(self, ctx: AgentContext) -> AgentResponse:
+        """The agent as a layer. It goes through `run` or `resume`, so that a subclass's override holds."""
+        kwargs: dict[str, Any] = {name: getattr(ctx, name) for name in _CALLERS_FIELDS if name != "session"}
+        response: AgentResponse
+        if ctx.approvals is None:
+            response = await self.run(_as_typed(ctx.messages), session=ctx.session, context=ctx, **kwargs)
+        else:
+            response = await self.resume(ctx.session, ctx.approvals, context=ctx, **kwargs)  # type: ignore[arg-type]
+        return response
+
+    def with_middleware(self, *middleware: Middleware[AgentContext, AgentResponse]) -> BaseAgent:
+        """A new agent that is this one inside more middleware."""
+        return _WrappedAgent(self, middleware)
+
+    def as_tool(
+        self, *, name: str | None = None, description: str | None = None, **settings: Unpack[ToolSettings]
+    ) -> Tool:
+        """This agent as a tool for another. Each call is a new conversation, with the caller's `user` and `deps`."""
+        return AgentTool(self, name or self.name, description or self.description, **settings)
+
+    async def aclose(self) -> None:
+        """Close the client's connections. Toolsets and context providers stay their maker's."""
+        await close(self._stack)
+
+    async def _start(self, ctx: AgentContext) -> AgentResponse:
+        if ctx.emit is None:
+            return _with_output(await self._stack.respond(ctx), ctx.output_type)
+        relay = Relay.over(ctx.emit)
+        since = len(relay.sent)
+        response = await self._stack.respond(ctx.replace(emit=relay))
+        await relay.settle(since, response.messages, f"The agent {self.name}")
+        return _with_output(response, ctx.output_type)
+
+
+class _WrappedAgent(BaseAgent):
+    def __init__(self, agent: BaseAgent, middleware: Iterable[Middleware[AgentContext, AgentResponse]]) -> None:
+        # No telemetry layer: the wrapped agent has its own.
+        self.name, self.description = agent.name, agent.description
+        self._stack = AgentMiddlewareLayer(agent, middleware)
+
+
+_CALLERS_FIELDS = ("session", "user", "deps", "options", "output_type", "emit")
+
+
+def _context(kwargs: dict[str, Any], **fields: Any) -> AgentContext:
+    base: AgentContext = kwargs.pop("context", _EMPTY)
+    if unknown := kwargs.keys() - _CALLERS_FIELDS:
+        raise TypeError(f"Unknown argument {min(unknown)!r}. A run takes: {', '.join(_CALLERS_FIELDS)}.")
+    for name in ("session", "user"):
+        if (value := kwargs.get(name)) is not None and not (isinstance(value, str) and value):
+            raise TypeError(f"{name}= takes a string that is not empty, not {value!r}.")
+    if not isinstance(kwargs.get("options"), ChatOptions | None):
+        raise TypeError("options= takes a ChatOptions, such as ChatOptions(temperature=0).")
+    return base.replace(**kwargs, **fields)
+
+
+def _as_typed(messages: Any) -> Input:
+    """A lone text as the string that it began as, which is what an override of `run` expects."""
+    if len(messages) == 1 and not messages[0].metadata and messages[0] == Message("user", messages[0].text):
+        messages = messages[0].text
+    input: Input = messages
+    return input
+
+
+def _with_output(response: AgentResponse, output_type: Any) -> AgentResponse:
+    """Read the output anew where a middleware or a remote agent gave the answer."""
+    if output_type is None or response.output is not None or response.status != "completed":
+        return response
+    try:
+        return response.replace(output=output_format(output_type).parse(response.text))
+    except ValueError as problem:
+        error = ModelError(f"The answer is not a valid {output_format(output_type).name}: {problem}")
+    attach_work(error, response)
+    raise error

@@ -1,0 +1,90 @@
+"""A run with someone listening."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Generic, Self
+
+from ..cancellation import uninterrupted
+from ..errors import AgentError
+from ..interruptions import work_done
+from ..middleware.relay import Relay
+from ..responses import AgentResponse, Emit, Output_co, Update
+
+# How far the run may get ahead of its listener. Up to here, updates pass without a task switch for each.
+_BACKLOG = 64
+
+
+class AgentStream(Generic[Output_co]):
+    """Enter it with `async with` and iterate over its updates. Leaving the block cancels the run.
+
+    The run has a task of its own, so no cancel scope or span stays open in the listener's task.
+    """
+
+    def __init__(self, run: Callable[[Emit], Awaitable[AgentResponse[Output_co]]]) -> None:
+        self._run = run
+        self._task: asyncio.Task[None] | None = None
+        self._backlog: deque[Update] = deque()
+        self._has_news = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._is_left = False
+        self._response: AgentResponse[Output_co] | None = None
+        self._error: BaseException | None = None
+
+    @property
+    def response(self) -> AgentResponse[Output_co]:
+        """The whole response once the run has ended. Its `status` says whether it failed or was cancelled."""
+        if self._response is None:
+            raise AgentError("The run has not ended. Read the stream to its end, or leave its block, first.")
+        return self._response
+
+    async def __aenter__(self) -> Self:
+        if self._task:
+            raise AgentError("A stream can be entered once. Call stream() again for another run.")
+        self._task = asyncio.create_task(self._produce())
+        self._task.add_done_callback(lambda _: self._has_news.set())
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._is_left = True
+        self._backlog.clear()
+        if self._task and self._task.cancel():
+            await uninterrupted(asyncio.wait([self._task]))
+        self._response = self._response or AgentResponse((), status="cancelled")
+        self._error = None
+
+    def __aiter__(self) -> Self:
+        if self._task is None:
+            raise AgentError("Enter the stream first: `async with agent.stream(...) as stream:`.")
+        return self
+
+    async def __anext__(self) -> Update:
+        while not self._backlog:
+            if self._task is None or self._task.done():
+                error, self._error = self._error, None
+                raise error or StopAsyncIteration
+            self._has_room.set()
+            self._has_news.clear()
+            await self._has_news.wait()
+        return self._backlog.popleft()
+
+    async def _produce(self) -> None:
+        relay = Relay(self._put)
+        try:
+            response = await self._run(relay)
+            await relay.settle(0, response.messages, "The agent")
+            self._response = response
+        except (Exception, asyncio.CancelledError) as error:  # The listener raises it after the last update.
+            self._response, self._error = work_done(error), error
+
+    async def _put(self, update: Update) -> None:
+        if self._is_left:  # Something swallowed the cancellation, and would wait for room for ever.
+            raise asyncio.CancelledError
+        if not self._backlog:
+            self._has_news.set()
+        self._backlog.append(update)
+        if len(self._backlog) >= _BACKLOG:
+            self._has_room.clear()
+            await self._has_room.wait()

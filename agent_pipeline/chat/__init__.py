@@ -1,0 +1,1 @@
+"""Chat clients: the tool loop and the layers around one vendor."""

@@ -1,0 +1,79 @@
+"""The standard stack of layers around one vendor's client."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from copy import copy
+from typing import Self
+
+from ..contexts import ChatContext, FunctionContext
+from ..middleware.layers import ChatMiddlewareLayer
+from ..middleware.marks import Middleware
+from ..options import Limits
+from ..parts import ToolResult
+from ..protocols import SupportsChatGetResponse
+from ..resources import Closing, close
+from ..responses import ChatResponse
+from ..telemetry.layers import ChatTelemetryLayer
+from .loop import FunctionInvocationLayer
+from .model_strings import as_client
+
+
+class RawChatClient(Closing, ABC):
+    """One vendor's wire format, and nothing else. `model` and `provider` name it in telemetry."""
+
+    model: str = ""
+    provider: str = ""
+
+    @abstractmethod
+    async def get_response(self, ctx: ChatContext) -> ChatResponse:
+        """Make one model call. If `ctx.emit` is set, also push each piece with `await ctx.emit(Update(part))`."""
+
+
+class ChatClient(Closing):
+    """The tool loop, chat middleware and telemetry around a raw client or a model string."""
+
+    def __init__(
+        self,
+        inner: SupportsChatGetResponse | str,
+        *,
+        chat_middleware: Iterable[Middleware[ChatContext, ChatResponse]] = (),
+        function_middleware: Iterable[Middleware[FunctionContext, ToolResult]] = (),
+        limits: Limits | None = None,
+    ) -> None:
+        self.inner = as_client(inner)
+        self._build(tuple(chat_middleware), tuple(function_middleware), limits)
+
+    def _build(
+        self,
+        chat_middleware: tuple[Middleware[ChatContext, ChatResponse], ...],
+        function_middleware: tuple[Middleware[FunctionContext, ToolResult], ...],
+        limits: Limits | None,
+    ) -> None:
+        self._chat_middleware, self._function_middleware, self._limits = chat_middleware, function_middleware, limits
+        model = ChatMiddlewareLayer(ChatTelemetryLayer(self.inner), chat_middleware)
+        self._stack = FunctionInvocationLayer(model, function_middleware, limits=limits)
+
+    def _guarded(
+        self,
+        chat_middleware: Iterable[Middleware[ChatContext, ChatResponse]],
+        function_middleware: Iterable[Middleware[FunctionContext, ToolResult]],
+        limits: Limits | None,
+    ) -> Self:
+        """A copy with an agent's guards outside its own."""
+        client = copy(self)
+        client._build(
+            (*chat_middleware, *self._chat_middleware),
+            (*function_middleware, *self._function_middleware),
+            limits.within(self._limits) if limits else self._limits,
+        )
+        return client
+
+    async def get_response(self, ctx: ChatContext) -> ChatResponse:
+        """Run the tool loop to its end."""
+        return await self._stack.get_response(ctx)
+
+    async def aclose(self) -> None:
+        """Close the raw client."""
+        await close(self.inner)

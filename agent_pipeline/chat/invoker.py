@@ -1,0 +1,52 @@
+"""One tool call, through function middleware and telemetry to a result of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..contexts import FunctionContext
+from ..errors import ToolError
+from ..middleware.chain import chain
+from ..middleware.marks import Middleware
+from ..options import Limits
+from ..parts import Media, ToolResult
+from ..telemetry.layers import traced_tool_call
+
+
+class Invoker:
+    def __init__(self, middleware: Iterable[Middleware[FunctionContext, ToolResult]], limits: Limits) -> None:
+        self.limits = limits
+        self._handle = chain(middleware, lambda ctx: traced_tool_call(ctx, _call_tool), ToolResult)
+
+    async def invoke(self, ctx: FunctionContext) -> ToolResult:
+        try:
+            result = await self._handle(ctx)
+        except ToolError as error:  # A middleware refuses a call as a tool would.
+            result = ToolResult(ctx.call.id, str(error), is_error=True)
+        if result.call_id != ctx.call.id:  # As from a cache.
+            result = ToolResult(ctx.call.id, result.content, result.is_error)
+        return _bounded(result, self.limits.result_chars)
+
+
+async def _call_tool(ctx: FunctionContext) -> ToolResult:
+    context = ctx._tool_context
+    if ctx.user != context.user or ctx.session != context.session or ctx.deps is not context.deps:
+        context = replace(context, session=ctx.session, user=ctx.user, deps=ctx.deps)
+    try:
+        value = await ctx.tool.invoke(ctx.arguments, context)
+        return value if isinstance(value, ToolResult) else ToolResult(ctx.call.id, value)
+    except ToolError as error:
+        return ToolResult(ctx.call.id, str(error), is_error=True)
+    except Exception as error:  # Such as a value that cannot be written as JSON.
+        return ToolResult(ctx.call.id, str(ctx.tool.failure(error)), is_error=True)
+
+
+def _bounded(result: ToolResult, limit: int | None) -> ToolResult:
+    text = result.text
+    if limit is None or len(text) <= limit:
+        return result
+    note = f"\n[Cut: the result has {len(text):,} characters. Do not guess the rest; ask for less.]"
+    text = text[: max(limit - len(note), limit // 2)] + note
+    media = [part for part in result.parts if isinstance(part, Media)]
+    return ToolResult(result.call_id, [text, *media] if media else text, result.is_error)

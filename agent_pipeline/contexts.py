@@ -1,0 +1,139 @@
+"""What a layer, a middleware or a context provider is told about the work at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from .messages import Input, Message, as_messages
+from .options import NO_OPTIONS, ChatOptions
+from .output import OutputFormat, output_format
+from .parts import ToolCall
+from .responses import Emit
+from .tools.collection import ToolSource, as_tools
+from .tools.tool import Tool, ToolContext
+
+if TYPE_CHECKING:
+    from .chat.run import Run
+    from .retrieval.documents import Hit
+    from .sessions.history import HistoryProvider
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What every level knows: the run's `session`, `user` and `deps`."""
+
+    session: str | None = None
+    user: str | None = None
+    deps: Any = field(default=None, repr=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        if unknown := changes.keys() - vars(self).keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}. It has: {', '.join(vars(self))}.")
+        # Several times a model call, so not through dataclasses.replace, which would convert every field again.
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        for name in changes.keys() & _CONVERTERS.keys():
+            vars(copy)[name] = _CONVERTERS[name](changes[name])
+        return copy
+
+    def __post_init__(self) -> None:
+        for name in vars(self).keys() & _CONVERTERS.keys():
+            vars(self)[name] = _CONVERTERS[name](vars(self)[name])
+
+
+_CONVERTERS: dict[str, Any] = {
+    "messages": as_messages,
+    "input": as_messages,
+    "added_messages": as_messages,
+    "tools": as_tools,
+    "instructions": lambda text: text or "",
+    "options": lambda options: options or NO_OPTIONS,
+}
+
+
+@dataclass(frozen=True)
+class ConversationContext(Context):
+    """What the agent and chat levels have in common."""
+
+    messages: Sequence[Message] = ()
+    _: KW_ONLY
+    instructions: str = ""
+    tools: Sequence[Tool] = ()
+    options: ChatOptions = NO_OPTIONS
+    output_type: Any = None
+    emit: Emit | None = None
+
+    def add(self, *, instructions: str | None = None, messages: Input = (), tools: Iterable[ToolSource] = ()) -> Self:
+        """A copy with more context, which is never saved. The messages go just before the input."""
+        changes = self._with_messages(as_messages(messages)) if messages else {}
+        if instructions:
+            changes["instructions"] = f"{self.instructions}\n\n{instructions}" if self.instructions else instructions
+        if tools:
+            changes["tools"] = (*self.tools, *as_tools(tools)) if self.tools else tools
+        return self.replace(**changes) if changes else self
+
+    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentContext(ConversationContext):
+    """One run. `messages` is its input; `instructions`, `added_messages` and `tools` are what `add` brought.
+
+    Attributes:
+        emit: Takes updates. It is `None` when nobody listens.
+        approvals: The decisions given to `resume`. It is `None` in a new run.
+    """
+
+    added_messages: Sequence[Message] = ()
+    approvals: Mapping[str, bool | str] | None = None
+    # An agent used as a tool keeps its conversation here, to be stored with its caller's session.
+    _history: HistoryProvider | None = field(default=None, repr=False)
+
+    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
+        return {"added_messages": (*self.added_messages, *messages)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatContext(ConversationContext):
+    """One model call. `messages` is all that the model gets beside `instructions` and `tools`.
+
+    Attributes:
+        input: The run's own input. After `resume`, the input of the run that goes on.
+        emit: Takes updates. It is `None` when nobody listens.
+        sources: Passages that were put before the model, for the response to list.
+    """
+
+    input: Sequence[Message] = ()
+    sources: Sequence[Hit] = ()
+    _run: Run | None = field(default=None, repr=False)
+
+    @property
+    def output_format(self) -> OutputFormat | None:
+        """The name and JSON Schema for the answer, where the run has an `output_type`."""
+        return None if self.output_type is None else output_format(self.output_type)
+
+    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
+        start = self._input_start()
+        return {"messages": (*self.messages[:start], *messages, *self.messages[start:])}
+
+    def _input_start(self) -> int:
+        backwards = range(len(self.messages) - 1, -1, -1)
+        for index in backwards if self.input else ():
+            # A result must stay next to its call.
+            if self.messages[index] is self.input[0] and self.input[0].role != "tool":
+                return index
+        return next((index for index in backwards if self.messages[index].role == "user"), 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionContext(Context):
+    """One tool call. The tool gets `arguments`; `call` is what the model asked for."""
+
+    tool: Tool
+    call: ToolCall
+    arguments: dict[str, Any]
+    _tool_context: ToolContext = field(default_factory=ToolContext, repr=False)

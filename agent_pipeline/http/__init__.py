@@ -1,0 +1,1 @@
+"""HTTP as model clients and OpenAPI plugins both need it."""

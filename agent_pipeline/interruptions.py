@@ -1,0 +1,24 @@
+"""Whatever ends a run carries the work done so far up to the providers, the stream and the caller."""
+
+from .errors import AgentError
+from .responses import AgentResponse
+
+_NOTHING = AgentResponse(())
+
+
+def attach_work(error: BaseException, response: AgentResponse) -> None:
+    status = "failed" if isinstance(error, Exception) else "cancelled"
+    vars(error)[_attribute(error)] = response.replace(status=status)
+
+
+def work_done(error: BaseException, otherwise: AgentResponse | None = None) -> AgentResponse:
+    """The work that `error` carries. Where it has none yet, it gets `otherwise`."""
+    if vars(error).get(_attribute(error)) is None:
+        attach_work(error, otherwise or _NOTHING)
+    response: AgentResponse = vars(error)[_attribute(error)]
+    return response
+
+
+def _attribute(error: BaseException) -> str:
+    # Another library's error may have a `response` of its own, as httpx's do.
+    return "response" if isinstance(error, AgentError) else "_agent_response"

@@ -1,0 +1,1 @@
+"""Middleware: one shape at the agent, chat and function levels."""

@@ -1,0 +1,50 @@
+"""The shape of a middleware, and the two marks that say how it streams."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import update_wrapper
+from typing import Any, TypeAlias, TypeVar, cast
+
+C = TypeVar("C")
+R = TypeVar("R")
+M = TypeVar("M", bound=Callable[..., Any])
+
+Next: TypeAlias = Callable[[Any], Awaitable[Any]]
+"""The rest of the pipeline: it takes the level's context and returns the level's whole response."""
+
+Middleware: TypeAlias = Callable[[C, Next], Awaitable[R]]
+
+_MARK = "__streams_live__"
+
+
+def live(middleware: M) -> M:
+    """Let updates pass this middleware at once. It may then add to the answer, but not change what has left."""
+    return _marked(middleware, True)
+
+
+def buffered(middleware: M) -> M:
+    """Hold updates until this middleware returns. The listener then gets what it returned."""
+    return _marked(middleware, False)
+
+
+def _marked(middleware: M, is_live: bool) -> M:
+    if isinstance(middleware, type):
+        setattr(middleware, _MARK, is_live)
+        return middleware
+
+    # A new function, so that marking a shared middleware for one agent does not unguard another.
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        return middleware(*args, **kwargs)
+
+    setattr(update_wrapper(marked, middleware), _MARK, is_live)
+    return cast(M, marked)
+
+
+def is_live(middleware: Callable[..., Any]) -> bool | None:
+    """`None` where the middleware has no mark."""
+    return getattr(middleware, _MARK, getattr(type(middleware).__call__, _MARK, None))
+
+
+def name_of(middleware: object) -> str:
+    return getattr(middleware, "__name__", type(middleware).__name__)

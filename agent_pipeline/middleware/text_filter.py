@@ -1,0 +1,83 @@
+"""Middleware that rewrites text as it streams."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ..contexts import ConversationContext
+from ..parts import Text, ToolCall, ToolResult
+from ..responses import Emit, Response, Update
+from .marks import Middleware, Next, live
+
+Replacement = str | Callable[[re.Match[str]], str]
+
+
+def text_filter(
+    pattern: str | re.Pattern[str], replacement: Replacement, *, max_length: int = 200
+) -> Middleware[Any, Any]:
+    """Live agent or chat middleware that rewrites answers as `re.sub` would, even where a match spans chunks.
+
+    Args:
+        pattern: A regular expression.
+        replacement: A template or a function, as for `re.sub`.
+        max_length: The most characters needed to recognise a match. The stream lags by this many.
+    """
+    if max_length < 1:
+        raise ValueError("max_length is the length of the longest match, so it must be at least 1.")
+    regex = re.compile(pattern)
+
+    @live
+    async def filter_text(ctx: ConversationContext, call_next: Next) -> Response:
+        if ctx.emit:
+            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, replacement, max_length))
+        response: Response = await call_next(ctx)
+        # What the rewriter still holds is emitted from these messages, as the rest of the answer.
+        return response.replace(
+            messages=[
+                message.with_text(regex.sub(replacement, message.text)) if message.role == "assistant" else message
+                for message in response.messages
+            ]
+        )
+
+    return filter_text
+
+
+class _Rewriter:
+    def __init__(self, emit: Emit, regex: re.Pattern[str], replacement: Replacement, max_length: int) -> None:
+        self._emit = emit
+        self._regex = regex
+        self._expand = replacement if callable(replacement) else lambda match: match.expand(replacement)
+        self._max_length = max_length
+        self._buffer = ""
+        self._done = 0  # The buffer up to here has been emitted, and is kept for patterns that look behind.
+
+    async def __call__(self, update: Update) -> None:
+        if isinstance(update.part, Text):
+            self._buffer += update.part.text
+            await self._release(len(self._buffer) - self._max_length)
+            return
+        if isinstance(update.part, ToolCall | ToolResult) and self._buffer:  # The message's text is complete.
+            await self._release(len(self._buffer) + 1)
+            self._buffer, self._done = "", 0
+        await self._emit(update)
+
+    async def _release(self, end: int) -> None:
+        """Emit the text before `end`, where no later text can begin or change a match."""
+        if end <= self._done:
+            return
+        pieces, position = [], self._done
+        for match in self._regex.finditer(self._buffer, position):
+            may_grow = match.end() == len(self._buffer) >= end
+            if match.start() >= end or may_grow:
+                end = min(end, match.start())
+                break
+            pieces += [self._buffer[position : match.start()], self._expand(match)]
+            position = match.end()
+        end = max(end, position)
+        pieces.append(self._buffer[position:end])
+        dropped = max(0, end - self._max_length)
+        self._buffer, self._done = self._buffer[dropped:], end - dropped
+        if text := "".join(pieces):
+            await self._emit(Update(Text(text)))

@@ -1,0 +1,1 @@
+"""Retrieval: indexes, and the context providers that use them."""

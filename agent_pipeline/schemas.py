@@ -1,0 +1,38 @@
+"""pydantic's schemas and complaints, as a model should see them."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+    from pydantic.json_schema import GenerateJsonSchema
+
+_MOST_ERRORS = 10
+
+
+def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    schema = adapter.json_schema(schema_generator=_generator())
+    # A recursive model comes as a bare reference, and vendors want to see an object at the root.
+    if reference := schema.pop("$ref", None):
+        schema |= schema["$defs"][reference.rpartition("/")[2]]
+    return schema
+
+
+@cache
+def _generator() -> type[GenerateJsonSchema]:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class WithoutFieldTitles(GenerateJsonSchema):
+        """A title that repeats the field's name costs tokens and says nothing."""
+
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
+    return WithoutFieldTitles
+
+
+def describe_errors(error: ValidationError) -> str:
+    problems = error.errors(include_url=False, include_input=False)[:_MOST_ERRORS]
+    return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}" if p["loc"] else p["msg"] for p in problems)

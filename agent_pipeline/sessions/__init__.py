@@ -1,0 +1,1 @@
+"""Sessions: conversations that are saved step by step."""

@@ -1,0 +1,1 @@
+"""Spans and metrics after the OpenTelemetry GenAI semantic conventions."""

@@ -1,0 +1,68 @@
+"""Message content, which is recorded only where the environment asks for it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..contexts import ConversationContext
+from ..messages import Message
+from ..parts import Media, Part, Text, ToolCall, ToolResult
+from ..responses import Response
+from .spans import SCOPE, Operation
+
+_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# `true` is what the variable took before it had modes.
+_ON_SPANS = ("span_only", "span_and_event", "true")
+_IN_EVENTS = ("event_only", "span_and_event")
+
+
+def _mode() -> str:
+    return os.environ.get(_VARIABLE, "").strip().lower()
+
+
+def is_captured_on(operation: Operation) -> bool:
+    return _mode() in _ON_SPANS and operation.is_recording
+
+
+def capture(operation: Operation, ctx: ConversationContext, response: Response | None, *, is_model: bool) -> None:
+    on_span, in_event = is_captured_on(operation), is_model and _mode() in _IN_EVENTS
+    if not (on_span or in_event):
+        return
+    content: dict[str, Any] = {"gen_ai.input.messages": [_message(message) for message in ctx.messages]}
+    if ctx.instructions:
+        content["gen_ai.system_instructions"] = [_part(Text(ctx.instructions))]
+    if response:
+        reason = {"finish_reason": "tool_call" if response.finish_reason == "tool_calls" else response.finish_reason}
+        answers = [message for message in response.messages if message.role == "assistant"]
+        content["gen_ai.output.messages"] = [_message(message) | reason for message in answers[-1:]]
+    if on_span:
+        operation.set({name: as_json(value) for name, value in content.items()})
+    if in_event:
+        _emit_event({**operation.attributes, **content})
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _emit_event(attributes: Mapping[str, Any]) -> None:
+    from opentelemetry._logs import LogRecord, get_logger
+
+    get_logger(SCOPE).emit(LogRecord(event_name="gen_ai.client.inference.operation.details", attributes=attributes))
+
+
+def _message(message: Message) -> dict[str, Any]:
+    return {"role": message.role, "parts": [_part(part) for part in message.parts]}
+
+
+def _part(part: Part) -> dict[str, Any]:
+    if isinstance(part, ToolCall):
+        return {"type": "tool_call", "id": part.id, "name": part.name, "arguments": part.arguments}
+    if isinstance(part, ToolResult):
+        return {"type": "tool_call_response", "id": part.call_id, "response": part.text}
+    if isinstance(part, Media):  # Bytes are too large for a span, and a URL may be signed.
+        return {"type": type(part).__name__.lower(), "mime_type": part.media_type}
+    return {"type": "text" if isinstance(part, Text) else "reasoning", "content": part.text}

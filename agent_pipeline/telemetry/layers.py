@@ -1,0 +1,111 @@
+"""The spans of a run, a model call and a tool call."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from ..contexts import AgentContext, ChatContext, FunctionContext
+from ..interruptions import work_done
+from ..parts import ToolResult
+from ..protocols import SupportsAgentRespond, SupportsChatGetResponse
+from ..responses import AgentResponse, ChatResponse
+from . import content
+from .spans import is_enabled, operation
+
+
+class AgentTelemetryLayer:
+    """Records the span `invoke_agent {name}`, with the run's total usage."""
+
+    def __init__(self, inner: SupportsAgentRespond, *, name: str = "agent", description: str = "") -> None:
+        self.inner = inner
+        self._name = name
+        self._attributes = {
+            "gen_ai.agent.name": name,
+            "gen_ai.agent.description": description,
+            "gen_ai.provider.name": _innermost(inner, "provider"),
+            "gen_ai.request.model": _innermost(inner, "model"),
+        }
+
+    async def respond(self, ctx: AgentContext) -> AgentResponse:
+        """Run the inner agent in a span."""
+        if not is_enabled():
+            return await self.inner.respond(ctx)
+        with operation("invoke_agent", self._name, {**self._attributes, "gen_ai.conversation.id": ctx.session}) as span:
+            try:
+                response = await self.inner.respond(ctx)
+            except BaseException as error:
+                span.set_usage(work_done(error).usage)
+                content.capture(span, ctx, None, is_model=False)
+                raise
+            span.set_usage(response.usage)
+            content.capture(span, ctx, response, is_model=False)
+            return response
+
+
+class ChatTelemetryLayer:
+    """Records the span `chat {model}`, and the metrics of token usage and duration."""
+
+    def __init__(self, inner: SupportsChatGetResponse) -> None:
+        self.inner = inner
+
+    async def get_response(self, ctx: ChatContext) -> ChatResponse:
+        """Call the inner client in a span."""
+        if not is_enabled():
+            return await self.inner.get_response(ctx)
+        model = _innermost(self.inner, "model")
+        attributes = {
+            "gen_ai.provider.name": _innermost(self.inner, "provider") or type(self.inner).__name__,
+            "gen_ai.request.model": model,
+            "gen_ai.request.temperature": ctx.options.temperature,
+            "gen_ai.request.max_tokens": ctx.options.max_output_tokens,
+            "gen_ai.request.stream": True if ctx.emit else None,
+            "gen_ai.output.type": None if ctx.output_type is None else "json",
+            "gen_ai.conversation.id": ctx.session,
+        }
+        with operation("chat", model, attributes, is_model=True) as span:
+            response = None
+            try:
+                response = await self.inner.get_response(ctx)
+                span.set_usage(response.usage)
+                span.set(
+                    {
+                        "gen_ai.response.id": response.id,
+                        "gen_ai.response.model": response.model,
+                        "gen_ai.response.finish_reasons": (response.finish_reason,),
+                    }
+                )
+                return response
+            finally:
+                content.capture(span, ctx, response, is_model=True)
+
+
+async def traced_tool_call(
+    ctx: FunctionContext, call: Callable[[FunctionContext], Awaitable[ToolResult]]
+) -> ToolResult:
+    """Make the call in the span `execute_tool {name}`."""
+    if not is_enabled():
+        return await call(ctx)
+    attributes = {
+        "gen_ai.tool.name": ctx.tool.name,
+        "gen_ai.tool.description": ctx.tool.description,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": ctx.call.id,
+    }
+    with operation("execute_tool", ctx.tool.name, attributes) as span:
+        result = await call(ctx)
+        if result.is_error:
+            span.fail("ToolError")
+        if content.is_captured_on(span):
+            # The model's own arguments: a middleware may have put secrets into those that the tool got.
+            arguments = content.as_json(ctx.call.arguments)
+            span.set({"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": result.text})
+        return result
+
+
+def _innermost(layer: object, attribute: str) -> str:
+    """What the raw client under any number of layers says of itself."""
+    while layer is not None:
+        if isinstance(value := getattr(layer, attribute, None), str):
+            return value
+        layer = getattr(layer, "inner", None)
+    return ""

@@ -1,0 +1,61 @@
+"""A model that says what the test tells it to."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from ..chat.client import RawChatClient
+from ..contexts import ChatContext
+from ..messages import Message
+from ..parts import Part, Reasoning, Text
+from ..responses import ChatResponse, Update, Usage
+
+Reply: TypeAlias = str | Part | Sequence[str | Part] | ChatResponse | Exception
+
+
+class ScriptedClient(RawChatClient):
+    """Gives its replies in order, word by word when streamed, and counts a word as a token.
+
+    Args:
+        *replies: One for each model call: text, a part such as a `ToolCall`, a list of these, a whole
+            `ChatResponse`, an exception to raise, or a function from the `ChatContext` to any of these.
+        repeat: Whether the last reply is given again for ever.
+
+    Attributes:
+        requests: The context of each call so far.
+    """
+
+    model = "scripted"
+    provider = "scripted"
+
+    def __init__(self, *replies: Reply | Callable[[ChatContext], Reply], repeat: bool = False) -> None:
+        self._replies = deque(replies)
+        self._repeat = repeat
+        self.requests: list[ChatContext] = []
+
+    async def get_response(self, ctx: ChatContext) -> ChatResponse:
+        self.requests.append(ctx)
+        if not self._replies:
+            raise AssertionError(f"The script has no reply for model call {len(self.requests)}.")
+        scripted = self._replies[0] if self._repeat and len(self._replies) == 1 else self._replies.popleft()
+        await asyncio.sleep(0)  # A real model lets other tasks run.
+        reply = scripted(ctx) if callable(scripted) else scripted
+        if isinstance(reply, Exception):
+            raise reply
+        response = reply if isinstance(reply, ChatResponse) else _as_response(Message("assistant", reply), ctx)
+        for part in (part for message in response.messages for part in message.parts):
+            if ctx.emit and isinstance(part, Text | Reasoning):
+                for word in re.findall(r"\s*\S+|\s+", part.text):
+                    await ctx.emit(Update(type(part)(word)))
+                    await asyncio.sleep(0)
+        return response
+
+
+def _as_response(message: Message, ctx: ChatContext) -> ChatResponse:
+    read = len(ctx.instructions.split()) + sum(len(earlier.text.split()) for earlier in ctx.messages)
+    usage = Usage(read, len(message.text.split()) + len(message.tool_calls))
+    return ChatResponse([message], usage=usage, finish_reason="tool_calls" if message.tool_calls else "stop")

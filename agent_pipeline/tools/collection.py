@@ -1,0 +1,59 @@
+"""Functions, tools and toolsets, as one list of tools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Protocol, TypeAlias
+
+from .function import FunctionTool
+from .tool import Tool
+
+
+class Toolset(Protocol):
+    """Any object with `tools`. An agent reads them anew for each run."""
+
+    @property
+    def tools(self) -> Iterable[Tool | Callable[..., Any]]: ...
+
+
+ToolSource: TypeAlias = Tool | Toolset | Callable[..., Any]
+
+
+class _Tools(tuple[Tool, ...]):
+    """Tools whose names are known to differ, so that they are not checked again at every layer."""
+
+    __slots__ = ()
+
+
+def as_tools(sources: Iterable[ToolSource] | ToolSource) -> tuple[Tool, ...]:
+    if isinstance(sources, _Tools):
+        return sources
+    by_name: dict[str, Tool] = {}
+    for tool in _flatten(sources if isinstance(sources, Iterable) else [sources]):
+        if by_name.setdefault(tool.name, tool) is not tool:
+            raise ValueError(f"Two tools are named {tool.name!r}. Rename one, as with tool(function, name=...).")
+    return _Tools(by_name.values())
+
+
+def is_toolset(source: object) -> bool:
+    """Without reading `tools`, which may not be ready yet. An agent has tools too, but is not a set of them."""
+    return "tools" in dir(source) and not hasattr(source, "as_tool")
+
+
+def _flatten(sources: Iterable[Any]) -> Iterator[Tool]:
+    for source in sources:
+        if isinstance(source, Tool):
+            yield source
+        elif hasattr(source, "as_tool"):
+            raise TypeError("To offer an agent as a tool, pass agent.as_tool().")
+        elif hasattr(source, "tools"):
+            yield from _flatten(source.tools)
+        elif callable(source):
+            yield _function_tool(source) if source.__hash__ else FunctionTool(source)
+        else:
+            raise TypeError(f"A tool is a function, a Tool or an object with .tools, not a {type(source).__name__}.")
+
+
+# A provider may add the same plain function on every run, and a schema takes a millisecond to build.
+_function_tool = lru_cache(256)(FunctionTool)

@@ -1,0 +1,81 @@
+"""Python functions as tools."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, Self, Unpack, overload
+
+from .signature import Signature
+from .tool import Tool, ToolContext, ToolSettings
+
+
+class FunctionTool(Tool):
+    """A function, sync or async, whose annotations and docstring tell the model how to call it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        **settings: Unpack[ToolSettings],
+    ) -> None:
+        self.function = function
+        self._signature = Signature(function)
+        super().__init__(name or self._signature.name, description or self._signature.description, **settings)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self._signature.schema
+
+    @property
+    def returns(self) -> dict[str, Any] | None:
+        return self._signature.result_schema
+
+    def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        from pydantic_core import to_jsonable_python
+
+        checked: dict[str, Any] = to_jsonable_python(self._signature.validate(arguments), fallback=str)
+        return checked
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        work = self._signature.bind(self.function, arguments, context)
+        if inspect.iscoroutinefunction(self.function):
+            return await work()
+        import anyio
+
+        # A limiter of its own: with the shared one, forty blocked tools would stall every other run.
+        value = await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+        return await value if inspect.isawaitable(value) else value
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function as if it were not decorated."""
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        if instance is None or not self._signature.is_method:
+            return self
+        bound = copy(self)
+        bound.function = self.function.__get__(instance, owner)
+        return bound
+
+
+@overload
+def tool(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **settings: Unpack[ToolSettings],
+) -> FunctionTool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, **settings: Unpack[ToolSettings]
+) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
+    """Mark a function or an agent's method as a tool, as `@tool` or `@tool(...)` with any `ToolSettings`."""
+    return partial(FunctionTool, **settings) if function is None else FunctionTool(function, **settings)

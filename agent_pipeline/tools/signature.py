@@ -1,0 +1,115 @@
+"""From a function's signature and docstring to a JSON Schema, and from a model's arguments back to a call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property, partial
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+
+from ..errors import ToolError
+from ..schemas import describe_errors, json_schema
+from .tool import ToolContext
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+
+class Signature:
+    """Annotations are read on first use, since they may name classes that are defined after the function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._source = inspect.unwrap(function.func if isinstance(function, partial) else function)
+        if not callable(function):
+            raise TypeError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
+        self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
+        self.description, self._parameter_docs = _read_docstring(inspect.getdoc(self._source) or "")
+        if inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source):
+            raise TypeError(f"{self.name} is a generator. A tool returns its whole result.")
+        parameters = list(inspect.signature(function).parameters.values())
+        self.is_method = bool(parameters) and parameters[0].name == "self"
+        fixed = function.keywords if isinstance(function, partial) else {}
+        self._parameters = [
+            parameter
+            for parameter in parameters[self.is_method :]
+            if parameter.name not in fixed and parameter.kind is not Parameter.VAR_POSITIONAL
+        ]
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        from pydantic import PydanticUserError
+
+        try:
+            schema = json_schema(self._adapter)
+        except (PydanticUserError, NameError) as error:
+            reason = str(error).partition(". ")[0]
+            raise TypeError(f"The annotations of {self.name} give no JSON Schema: {reason}") from error
+        for name, description in self._parameter_docs.items():
+            if name in schema["properties"]:
+                schema["properties"][name].setdefault("description", description)
+        return schema
+
+    @cached_property
+    def result_schema(self) -> dict[str, Any] | None:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        annotation = getattr(self._source, "__annotations__", {}).get("return")
+        try:
+            return json_schema(TypeAdapter(self._resolve(annotation))) if annotation else None
+        except (PydanticUserError, NameError):  # A tool may return what it likes.
+            return None
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        from pydantic import ValidationError
+
+        try:
+            return self._adapter.validate_python(arguments)
+        except ValidationError as error:
+            raise ToolError(f"Invalid arguments: {describe_errors(error)}") from None
+
+    def bind(self, function: Callable[..., Any], arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+        values = self.validate(arguments) | dict.fromkeys(self._context_names, context)
+        positional = [values.pop(p.name) for p in self._parameters if p.kind is Parameter.POSITIONAL_ONLY]
+        return partial(function, *positional, **values)
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return {p.name: Any if p.annotation is p.empty else self._resolve(p.annotation) for p in self._parameters}
+
+    @cached_property
+    def _context_names(self) -> list[str]:
+        return [name for name, hint in self._hints.items() if ToolContext in (hint, *get_args(hint))]
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[dict[str, Any]]:
+        """pydantic validates a call by making it, so it gets a stand-in that only returns its arguments."""
+        from pydantic import TypeAdapter
+
+        def collect(**arguments: Any) -> dict[str, Any]:
+            return arguments
+
+        visible = [
+            p.replace(kind=max(p.kind, Parameter.KEYWORD_ONLY), annotation=self._hints[p.name])
+            for p in self._parameters
+            if p.name not in self._context_names
+        ]
+        vars(collect)["__signature__"] = inspect.Signature(visible)
+        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in visible}
+        return TypeAdapter(collect)  # type: ignore[arg-type]
+
+    def _resolve(self, annotation: Any) -> Any:
+        holder = SimpleNamespace(__annotations__={"hint": annotation})
+        namespace = getattr(self._source, "__globals__", None) or vars(inspect.getmodule(self._source) or inspect)
+        return get_type_hints(holder, namespace, include_extras=True)["hint"]
+
+
+def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
+    if "\n" not in docstring:
+        return docstring, {}
+    import docstring_parser
+
+    parsed = docstring_parser.parse(docstring)
+    parameters = {parameter.arg_name: parameter.description for parameter in parsed.params if parameter.description}
+    return (parsed.description or "").strip(), parameters

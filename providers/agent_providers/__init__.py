@@ -1,0 +1,1 @@
+"""A module for each outside service. Import the one that you need, such as `agent_providers.openai`."""

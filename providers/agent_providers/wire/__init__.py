@@ -1,0 +1,1 @@
+"""What the clients of all hosted models share: requests, retries, event streams and errors."""

@@ -1,0 +1,149 @@
+"""One service's address, with the retries, time-outs and errors of every call to it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import httpx
+
+from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError
+from agent_pipeline.cancellation import uninterrupted
+from agent_pipeline.http.pool import ConnectionPool
+from agent_pipeline.http.retries import back_off, retry_delay
+
+from .errors import model_error
+
+DEFAULT_TIMEOUT = httpx.Timeout(600, connect=5)
+DEFAULT_MAX_RETRIES = 2
+_HEADERS = {"content-type": "application/json", "accept-encoding": "gzip", "user-agent": "agent-pipeline"}
+_SHORTEST_SECRET = 8
+
+Credentials = Callable[[], Awaitable[Mapping[str, str]]]
+
+
+class Endpoint:
+    """`credentials` gives the secret headers. It is asked before every attempt, so that tokens can be refreshed."""
+
+    def __init__(
+        self,
+        base_url: str,
+        credentials: Credentials,
+        *,
+        headers: Mapping[str, str] | None = None,
+        http_client: httpx.AsyncClient | None = None,
+        timeout: float | httpx.Timeout | None = None,
+        max_retries: int = DEFAULT_MAX_RETRIES,
+    ) -> None:
+        self.base_url = httpx.URL(base_url)
+        if self.base_url.scheme not in ("http", "https") or not self.base_url.host:
+            raise ValueError("base_url must begin with http:// or https:// and name a host.")
+        self.service = self.base_url.netloc.decode()
+        self._credentials = credentials
+        self._headers = _HEADERS | dict(headers or {})
+        self._pool = ConnectionPool(http_client)
+        self._max_retries = max_retries
+        if timeout is None and http_client and http_client.timeout != httpx.Timeout(5):  # Not httpx's default.
+            timeout = http_client.timeout
+        self._timeout = httpx.Timeout(DEFAULT_TIMEOUT if timeout is None else timeout).as_dict()
+
+    @asynccontextmanager
+    async def post(self, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
+        """A successful response: unread if it is an event stream, and otherwise read whole."""
+        secrets: list[str] = []
+        try:
+            response = await self._send(path, body, secrets)
+            try:
+                yield response
+            except httpx.HTTPError as error:
+                raise self._broken(error, midway=True) from None
+            finally:
+                if not response.is_closed:
+                    await uninterrupted(response.aclose())
+        except ModelError as error:  # Some services quote the key that they refuse.
+            for secret in secrets:
+                error.args = (str(error).replace(secret, "[secret]"),)
+            raise
+
+    async def _send(self, path: str, body: bytes, secrets: list[str]) -> httpx.Response:
+        for attempt in count():
+            credentials = await self._credentials()
+            secrets += [s for value in credentials.values() for s in value.split() if len(s) >= _SHORTEST_SECRET]
+            headers, url = self._headers | dict(credentials), _join(self.base_url, path)
+            request = httpx.Request("POST", url, headers=headers, content=body, extensions={"timeout": self._timeout})
+            response = None
+            try:
+                response = await self._pool.send(request)
+                if response.is_success and is_event_stream(response):
+                    return response
+                await _read_and_close(response)
+            except httpx.HTTPError as error:
+                failure = self._broken(error, midway=response is not None)
+                delay: float | None = back_off(attempt)
+            else:
+                if response.is_success:
+                    return response
+                failure = model_error(self.service, response.status_code, json_or_text(response))
+                delay = retry_delay(response, attempt)
+            if delay is None or attempt >= self._max_retries:
+                break
+            await asyncio.sleep(delay)
+        raise failure
+
+    def _broken(self, error: httpx.HTTPError, *, midway: bool) -> ModelError:
+        cause = "it timed out (see timeout=)" if isinstance(error, httpx.TimeoutException) else error or repr(error)
+        if midway:
+            return IncompleteResponseError(f"The answer from {self.service} broke off: {cause}")
+        return ModelError(f"No answer from {self.service}: {cause}")
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+
+async def _read_and_close(response: httpx.Response) -> None:
+    try:
+        await response.aread()
+    finally:
+        if not response.is_closed:
+            await uninterrupted(response.aclose())
+
+
+@lru_cache(64)
+def _join(base_url: httpx.URL, path: str) -> httpx.URL:
+    """Keeps the base's query, which gateways use for versions."""
+    path, _, query = path.partition("?")
+    base, _, base_query = base_url.raw_path.decode().partition("?")
+    query = "&".join(filter(None, (base_query, query)))
+    return base_url.copy_with(raw_path=f"{base.rstrip('/')}/{path}{'?' if query else ''}{query}".encode())
+
+
+def is_event_stream(response: httpx.Response) -> bool:
+    return "text/event-stream" in response.headers.get("content-type", "")
+
+
+def json_or_text(response: httpx.Response) -> Any:
+    try:
+        return json.loads(response.content)
+    except ValueError:
+        return response.text
+
+
+def api_key_from(given: str | None, *variables: str) -> str | None:
+    """The key that was given, or else the first that the environment has."""
+    key = (given or next(filter(None, map(os.environ.get, variables)), "")).strip()
+    if not (key.isascii() and key.isprintable()):
+        raise AuthenticationError("The API key holds a character that cannot go in a header. Copy it anew.")
+    return key or None
+
+
+def fixed(headers: Mapping[str, str]) -> Credentials:
+    async def credentials() -> Mapping[str, str]:
+        return headers
+
+    return credentials

@@ -1,0 +1,36 @@
+"""From any vendor's error to our types."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from agent_pipeline import AuthenticationError, ContextWindowError, ModelError, RateLimitError
+
+_LONGEST_DETAIL = 1000
+_TOO_LONG = re.compile(
+    r"context[_ ](length|window|size)|prompt is too long|input is too long|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+
+
+def model_error(service: str, status: int | None, body: Any) -> ModelError:
+    """`body` is the parsed JSON or the text of a failed response, or an error event from inside a stream."""
+    error = body.get("error") or body if isinstance(body, dict) else body
+    fields = error if isinstance(error, dict) else {}
+    detail = str(fields.get("message") or fields.get("detail") or error or "no details")
+    codes = [fields.get(name) for name in ("status_code", "code", "type", "status")]
+    status = status or next((code for code in codes if isinstance(code, int)), None)
+    kind, remedy = _classify(status, " ".join(map(str, codes)).lower(), detail)
+    head = f"{service} answered {status}" if status else f"{service} reported an error"
+    return kind(f"{head}: {detail[:_LONGEST_DETAIL]}{remedy}", status=status)
+
+
+def _classify(status: int | None, codes: str, detail: str) -> tuple[type[ModelError], str]:
+    if status in (401, 403) or re.search("authentication|invalid_api_key", codes):
+        return AuthenticationError, " (Check the key, and what it is allowed to do.)"
+    if status == 429 or re.search("rate_limit|insufficient_quota", codes):
+        return RateLimitError, " (Wait and try again, or raise the quota.)"
+    if _TOO_LONG.search(f"{codes} {detail}"):
+        return ContextWindowError, " (Send less, or add Compaction to the agent.)"
+    return ModelError, ""

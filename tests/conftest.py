@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.model_server import ModelServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def ask(request):
+    """`agent.run`, once as it is and once through a stream that must tell the same story."""
+
+    async def streamed(agent, input, **kwargs):
+        async with agent.stream(input, **kwargs) as stream:
+            text = "".join([update.text async for update in stream])
+        assert text == "".join(message.text for message in stream.response.messages if message.role == "assistant")
+        return stream.response
+
+    return streamed if request.param == "streamed" else lambda agent, input, **kwargs: agent.run(input, **kwargs)

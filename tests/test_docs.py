@@ -1,0 +1,35 @@
+"""The Python examples of each page run in order, as one program, in a folder with a copy of `samples/`.
+
+A block that cannot run offline has `<!-- not run: the reason -->` on the line before it, and is only compiled.
+"""
+
+import ast
+import re
+import shutil
+
+import pytest
+
+from tests.support.outside import ROOT
+from tests.support.programs import run_python
+
+BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```python" in page.read_text()]
+RUNNER = """
+import ast, asyncio, inspect
+code = compile(open("page.py", encoding="utf-8").read(), "page.py", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+result = eval(code, globals())
+if inspect.iscoroutine(result):
+    asyncio.run(result)
+"""
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_examples_run(page, model, tmp_path):
+    blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
+    assert blocks
+    for _, code in blocks:
+        compile(code, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    (tmp_path / "page.py").write_text("\n".join(code for skipped, code in blocks if not skipped), encoding="utf-8")
+    shutil.copytree(ROOT / "samples", tmp_path / "samples")
+    model.always = "Hello from the model."
+    run_python("-c", RUNNER, model=model, cwd=tmp_path)
