@@ -11,16 +11,16 @@ from ..parts import Text, ToolCall, ToolResult
 from ..responses import Emit, Response, Update
 from .marks import Middleware, Next, live
 
-Replacement = str | Callable[[re.Match[str]], str]
+Expand = Callable[[re.Match[str]], str]
 
 
 def text_filter(
-    pattern: str | re.Pattern[str], replacement: Replacement, *, max_length: int = 200
+    pattern: str | re.Pattern[str], replacement: str | Expand, *, max_length: int = 200
 ) -> Middleware[Any, Any]:
     """Live agent or chat middleware that rewrites answers as `re.sub` would, even where a match spans chunks.
 
     Args:
-        pattern: A regular expression.
+        pattern: A regular expression. Empty matches are left alone.
         replacement: A template or a function, as for `re.sub`.
         max_length: The most characters needed to recognise a match. The stream lags by this many.
     """
@@ -28,15 +28,20 @@ def text_filter(
         raise ValueError("max_length is the length of the longest match, so it must be at least 1.")
     regex = re.compile(pattern)
 
+    def expand(match: re.Match[str]) -> str:
+        if not match[0]:
+            return ""
+        return replacement(match) if callable(replacement) else match.expand(replacement)
+
     @live
     async def filter_text(ctx: ConversationContext, call_next: Next) -> Response:
         if ctx.emit:
-            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, replacement, max_length))
+            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, expand, max_length))
         response: Response = await call_next(ctx)
         # What the rewriter still holds is emitted from these messages, as the rest of the answer.
         return response.replace(
             messages=[
-                message.with_text(regex.sub(replacement, message.text)) if message.role == "assistant" else message
+                message.with_text(regex.sub(expand, message.text)) if message.role == "assistant" else message
                 for message in response.messages
             ]
         )
@@ -45,10 +50,10 @@ def text_filter(
 
 
 class _Rewriter:
-    def __init__(self, emit: Emit, regex: re.Pattern[str], replacement: Replacement, max_length: int) -> None:
+    def __init__(self, emit: Emit, regex: re.Pattern[str], expand: Expand, max_length: int) -> None:
         self._emit = emit
         self._regex = regex
-        self._expand = replacement if callable(replacement) else lambda match: match.expand(replacement)
+        self._expand = expand
         self._max_length = max_length
         self._buffer = ""
         self._done = 0  # The buffer up to here has been emitted, and is kept for patterns that look behind.

@@ -50,10 +50,13 @@ def _flatten(sources: Iterable[Any]) -> Iterator[Tool]:
         elif hasattr(source, "tools"):
             yield from _flatten(source.tools)
         elif callable(source):
-            yield _function_tool(source) if source.__hash__ else FunctionTool(source)
+            yield (_function_tool if source.__hash__ else _function_tool.__wrapped__)(source)
         else:
             raise TypeError(f"A tool is a function, a Tool or an object with .tools, not a {type(source).__name__}.")
 
 
-# A provider may add the same plain function on every run, and a schema takes a millisecond to build.
-_function_tool = lru_cache(256)(FunctionTool)
+@lru_cache(256)  # A provider may add the same plain function on every run, and a schema takes a millisecond to build.
+def _function_tool(function: Callable[..., Any]) -> Tool:
+    tool = FunctionTool(function)
+    _ = tool.parameters  # So that a faulty annotation is reported where the function is given.
+    return tool

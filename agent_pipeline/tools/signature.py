@@ -30,11 +30,11 @@ class Signature:
             raise TypeError(f"{self.name} is a generator. A tool returns its whole result.")
         parameters = list(inspect.signature(function).parameters.values())
         self.is_method = bool(parameters) and parameters[0].name == "self"
-        fixed = function.keywords if isinstance(function, partial) else {}
+        self._fixed = function.keywords if isinstance(function, partial) else {}
         self._parameters = [
             parameter
             for parameter in parameters[self.is_method :]
-            if parameter.name not in fixed and parameter.kind is not Parameter.VAR_POSITIONAL
+            if parameter.name not in self._fixed and parameter.kind is not Parameter.VAR_POSITIONAL
         ]
 
     @cached_property
@@ -70,7 +70,8 @@ class Signature:
             raise ToolError(f"Invalid arguments: {describe_errors(error)}") from None
 
     def bind(self, function: Callable[..., Any], arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
-        values = self.validate(arguments) | dict.fromkeys(self._context_names, context)
+        # Ours come last, since a function that takes **kwargs lets the model pass any name.
+        values = self.validate(arguments) | self._fixed | dict.fromkeys(self._context_names, context)
         positional = [values.pop(p.name) for p in self._parameters if p.kind is Parameter.POSITIONAL_ONLY]
         return partial(function, *positional, **values)
 
