@@ -1,0 +1,54 @@
+"""The two interfaces of retrieval: where documents are kept, and what turns text into vectors."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeAlias
+
+from ..resources import Closing
+from ..telemetry.spans import Operation, operation
+from .documents import Document, Hit
+
+Where: TypeAlias = Mapping[str, Any]
+
+
+class Embedder(Protocol):
+    """Turns texts into vectors that lie close together where the meanings do."""
+
+    name: str
+    """Stored in an index, which then refuses any other. It must differ wherever the vectors do."""
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """One vector for each text, in order, without blocking the event loop. They need not have unit length."""
+
+
+def embeddings_span(model: str, provider: str) -> AbstractContextManager[Operation]:
+    """The span that an embedder opens around each call of its model."""
+    attributes = {"gen_ai.request.model": model, "gen_ai.provider.name": provider}
+    return operation("embeddings", model, attributes, is_model=True)
+
+
+class Index(Closing, ABC):
+    """Keeps documents and finds their passages.
+
+    `where` selects the documents for which `metadata.get(key)` equals each given JSON value, so `None` asks for
+    those without the key.
+    """
+
+    @abstractmethod
+    async def add(self, documents: Iterable[Document]) -> None:
+        """Store all of the documents or none. One whose id is known replaces the old one, in its place."""
+
+    @abstractmethod
+    async def delete(self, ids: Iterable[str]) -> None:
+        """Remove documents. An unknown id is no error."""
+
+    @abstractmethod
+    async def documents(self, *, where: Where | None = None) -> list[Document]:
+        """The documents, whole, in the order in which they were first added."""
+
+    @abstractmethod
+    async def search(self, query: str, *, limit: int = 10, where: Where | None = None) -> list[Hit]:
+        """At most `limit` passages, best first. The query is plain text, and never syntax."""
