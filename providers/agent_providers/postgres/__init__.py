@@ -1,0 +1,1 @@
+"""PostgreSQL, for sessions and documents that many processes share."""

@@ -1,0 +1,110 @@
+"""PostgreSQL and Temporal on loopback, from the programs on PATH. Benchmarks use the classes, tests the fixtures."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.outside import program
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres:
+    """A server of its own in a temporary folder, for the length of a `with` block."""
+
+    def __init__(self):
+        self.port = free_port()
+        self._numbers = itertools.count(1)
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *exc_info):
+        if (self._folder / "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
+
+    def stop(self):
+        """As in a crash: no checkpoint is written, and the next start recovers from the log."""
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def dsn(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        """The DSN of an empty database."""
+        import psycopg
+
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(self.dsn(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.dsn(name)
+
+    def _run(self, name, *arguments):
+        command = [shutil.which(name) or name, "--pgdata=data", *arguments]
+        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+class Temporal:
+    """A development server that keeps its state in memory, for the length of a `with` block."""
+
+    def __enter__(self):
+        port = free_port()
+        self.address = f"127.0.0.1:{port}"
+        command = ["temporal", "server", "start-dev", "--ip=127.0.0.1", f"--port={port}", "--headless"]
+        command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+        environment = os.environ | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": environment}
+        self._process = subprocess.Popen(command, **quiet)
+        probe = ["temporal", "workflow", "list", f"--address={self.address}"]
+        deadline = time.monotonic() + 90
+        while subprocess.run(probe, **quiet).returncode:
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self.__exit__()
+                raise RuntimeError(f"Temporal did not start. Try: {' '.join(command)}")
+            time.sleep(0.2)
+        return self
+
+    def __exit__(self, *exc_info):
+        self._process.kill()
+        self._process.wait()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    program("initdb")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def dsn(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    program("temporal")
+    with Temporal() as server:
+        yield server
