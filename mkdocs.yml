@@ -1,0 +1,32 @@
+site_name: Agent Pipeline
+site_description: LLM agents as a pipeline of small layers
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., providers]
+          options:
+            heading_level: 3
+            show_source: false
+            show_bases: true
+            merge_init_into_class: true
+            separate_signature: true
+            show_signature_annotations: true
+            show_root_toc_entry: false
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - Tutorial: index.md
+  - architecture.md
