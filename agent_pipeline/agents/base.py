@@ -191,6 +191,13 @@ class _WrappedAgent(BaseAgent):
         # No telemetry layer: the wrapped agent has its own.
         self.name, self.description = agent.name, agent.description
         self._stack = AgentMiddlewareLayer(agent, middleware)
+        self._agent = agent
+
+    def __getattr__(self, name: str) -> Any:
+        """What only some agents have and does not run them, which would bypass the middleware."""
+        if name not in ("history", "pending"):
+            raise AttributeError(f"An agent made by with_middleware has no {name!r}. Use the original for that.")
+        return getattr(self._agent, name)
 
 
 _CALLERS_FIELDS = ("session", "user", "deps", "options", "output_type", "emit")

@@ -108,9 +108,9 @@ class _Loop:
         if not message.tool_calls:  # The run had finished, though its caller may never have heard.
             run.messages.append(message)
             return message.text
+        await self._prepare_call()  # For the tools that providers offer.
         while self._messages and self._messages[-1].role == "tool":
             self._messages.pop()
-        run.offer(self._ctx)
         turn = ToolTurn(self._invoker, self._ctx, run, message)
         await turn.resume(results)
         return await self._complete(turn)
@@ -131,16 +131,20 @@ class _Loop:
         if limits.tokens is not None and run.usage.total_tokens >= limits.tokens:
             raise LimitError(f"The run reached its limit of {limits.tokens} tokens: Limits(tokens=).")
         run.model_calls += 1
-        ctx = self._ctx.replace(messages=self._messages)
-        for provider in run.providers:
-            ctx = checked(await provider.before_model_call(ctx), provider)
-        run.offer(ctx)
+        ctx = await self._prepare_call()
         usage = run.usage
         response = await self._client.get_response(ctx)
         if run.usage is usage:  # Otherwise the middleware layer has counted each attempt.
             run.usage += response.usage
         run.finish_reason = response.finish_reason
         return response
+
+    async def _prepare_call(self) -> ChatContext:
+        ctx = self._ctx.replace(messages=self._messages)
+        for provider in self._run.providers:
+            ctx = checked(await provider.before_model_call(ctx), provider)
+        self._run.offer(ctx)
+        return ctx
 
     def _with_unique_call_ids(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Some servers give no id, or the same on every turn, and an old approval must never fit a new call."""

@@ -13,6 +13,7 @@ from ..responses import AgentResponse, FinishReason, Usage
 if TYPE_CHECKING:
     from ..context_provider import ContextProvider
     from ..contexts import ChatContext
+    from ..protocols import SupportsChatGetResponse
     from ..retrieval.documents import Hit
     from ..sessions.approvals import Decisions
     from ..sessions.journal import Journal
@@ -31,6 +32,7 @@ class Run:
         self.journal = journal
         self.decisions = decisions  # None unless the run is resumed.
         self.providers = providers  # Those that act before each model call.
+        self.client: SupportsChatGetResponse | None = None  # The agent's, for a provider that needs a model.
         self.in_loop = False
         self.offered: Sequence[Tool] = ()
         self.model_calls = 0
