@@ -1,0 +1,1 @@
+"""Our CPU cost beside that of other frameworks, all against one scripted server."""
