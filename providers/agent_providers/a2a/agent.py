@@ -1,0 +1,134 @@
+"""A remote A2A agent as one of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Unpack, cast
+from uuid import uuid4
+
+import httpx
+from a2a import types
+from a2a.client import ClientConfig, ClientFactory
+from a2a.client.card_resolver import parse_agent_card
+from a2a.helpers import new_data_part
+from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
+from a2a.utils.errors import A2AError
+from google.protobuf.json_format import ParseError
+
+from agent_pipeline import AgentContext, ModelError, SessionError, ToolCall
+from agent_pipeline.parts import part_from_dict
+from agent_pipeline.sessions.approvals import check_decisions
+
+from ..remote.agent import RemoteAgent, RemoteSettings, Service, added_context, flatten
+from ..remote.credentials import Token, public_address
+from ..remote.turn import Turn
+from .exchange import Exchange
+from .parts import APPROVALS, IS_CONTEXT, write_part
+from .transport import Transport, as_model_error
+
+_BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
+
+
+class A2AAgent(RemoteAgent):
+    """An agent that speaks A2A 1.0 or 0.3, over JSON-RPC or HTTP+JSON. A session is one of its contexts.
+
+    Args:
+        url: The agent's address, the address of its card, or the `AgentCard` itself.
+        token: A bearer token, or a function that gives the current one.
+        headers: Sent with every request, such as an API key.
+        http_client: For other kinds of authentication. It stays the caller's.
+        **settings: `name`, `description`, `middleware`, `history` and `timeout`.
+    """
+
+    name = "a2a"
+
+    def __init__(
+        self,
+        url: str | types.AgentCard,
+        *,
+        token: Token | None = None,
+        headers: Mapping[str, str] | None = None,
+        http_client: httpx.AsyncClient | None = None,
+        **settings: Unpack[RemoteSettings],
+    ) -> None:
+        card = url if isinstance(url, types.AgentCard) else None
+        urls = [i.url for i in card.supported_interfaces if i.protocol_binding in _BINDINGS] if card else [str(url)]
+        if not urls:
+            raise ValueError("The card offers neither JSON-RPC nor HTTP+JSON.")
+        if card:
+            self.name, self.description = card.name or self.name, card.description
+        self._service = _A2AService(urls[0], card, Transport(urls, token, headers, http_client))
+        super().__init__(self._service, **settings)
+
+    async def get_card(self) -> types.AgentCard:
+        """What the agent says of itself. It is fetched once."""
+        return await self._service.get_card()
+
+
+class _A2AService(Service):
+    provider = "a2a"
+    options = ("extra",)
+    can_resume = True
+
+    def __init__(self, url: str, card: types.AgentCard | None, transport: Transport) -> None:
+        self.address = public_address(url).removesuffix(AGENT_CARD_WELL_KNOWN_PATH)
+        self._url = httpx.URL(url)
+        self._card = card
+        self._transport = transport
+
+    async def get_card(self) -> types.AgentCard:
+        if self._card is None:
+            url = self._url
+            if not url.path.endswith(".json"):
+                url = url.copy_with(path=url.path.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH)
+            with self._as_our_errors():
+                document = (await self._transport.client().get(url, timeout=30)).raise_for_status().json()
+                card = parse_agent_card(document) if isinstance(document, dict) else types.AgentCard()
+            if not any(interface.protocol_binding in _BINDINGS for interface in card.supported_interfaces):
+                raise ModelError(f"{self.address} has no agent card that offers JSON-RPC or HTTP+JSON.")
+            self._card = card
+        return self._card
+
+    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+        request = self._request(ctx, turn)
+        card = await self.get_card()
+        # Never a blocking request: only a task whose id is known can be cancelled.
+        config = ClientConfig(
+            httpx_client=self._transport.client(),
+            polling=not card.capabilities.streaming,
+            supported_protocol_bindings=_BINDINGS,
+        )
+        with self._as_our_errors():
+            await Exchange(ClientFactory(config).create(card), self.address, turn).run(request)
+
+    async def aclose(self) -> None:
+        await self._transport.pool.aclose()
+
+    def _request(self, ctx: AgentContext, turn: Turn) -> types.SendMessageRequest | None:
+        known = turn.conversation
+        parts = [write_part(part, {IS_CONTEXT: True}) for part in added_context(ctx)]
+        if ctx.approvals is None:
+            parts += map(write_part, flatten(ctx.messages))
+        elif ctx.approvals or known.get("pending"):
+            check_decisions(ctx.approvals, [cast(ToolCall, part_from_dict(call)) for call in known.get("pending", ())])
+            parts.append(new_data_part({APPROVALS: dict(ctx.approvals)}))
+        elif known.get("task_id") and known["state"] in ("working", "auth-required"):
+            return None
+        else:
+            raise SessionError(f"The A2A agent at {self.address} has no unfinished task to resume. Go on with run().")
+        message = types.Message(
+            message_id=str(uuid4()),
+            role=types.Role.ROLE_USER,
+            parts=parts or [write_part("")],
+            context_id=known.get("context_id"),
+            task_id=known["task_id"] if known.get("state") in ("input-required", "auth-required") else None,
+        )
+        return types.SendMessageRequest(message=message, metadata=dict(ctx.options.extra) or None)
+
+    @contextmanager
+    def _as_our_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (A2AError, httpx.HTTPError, ParseError, ValueError) as error:
+            raise as_model_error(self.address, error) from None

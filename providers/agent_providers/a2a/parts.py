@@ -1,0 +1,72 @@
+"""Parts, from A2A's form and to it, and the little that our client and server say beyond the protocol."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from a2a import types
+from a2a.helpers import get_data_parts
+from google.protobuf.json_format import MessageToDict
+
+from agent_pipeline import Text
+from agent_pipeline.parts import Media
+
+from ..remote.media import as_media
+
+IS_CONTEXT = "agent_pipeline.context"
+"""In a part's metadata: middleware added it, so it is not the user's input and is not saved."""
+
+IS_INTERIM = "agent_pipeline.interim"
+"""In an artifact's metadata: it was said on the way to a tool call, and is not the answer."""
+
+OUTCOME = "agent_pipeline.outcome"
+"""In a task's metadata: the run's `usage` and `finish_reason`."""
+
+PENDING = "pending_approvals"
+"""In a data part from the agent: the calls that wait, each with `id`, `name`, and `arguments` as JSON text."""
+
+APPROVALS = "approvals"
+"""In a data part from the caller: the decisions, by call id."""
+
+
+def write_part(part: str | Media, metadata: dict[str, Any] | None = None) -> types.Part:
+    if isinstance(part, str):
+        return types.Part(text=part, metadata=metadata)
+    return types.Part(raw=part.data, url=part.url, media_type=part.media_type, filename=part.name, metadata=metadata)
+
+
+def read_part(part: types.Part) -> Text | Media:
+    match part.WhichOneof("content"):
+        case "raw":
+            return as_media(part.raw, part.media_type, name=part.filename or None)
+        case "url":
+            return as_media(None, part.media_type, url=part.url, name=part.filename or None)
+        case "data":
+            return Text(json.dumps(_whole_numbers(MessageToDict(part.data)), ensure_ascii=False))
+    return Text(part.text)
+
+
+def read_parts(parts: Iterable[types.Part]) -> list[Text | Media]:
+    """The parts of a message, with a line break between those that would run together as text."""
+    read: list[Text | Media] = []
+    for part in map(read_part, parts):
+        if read and isinstance(part, Text) and isinstance(read[-1], Text):
+            part = Text(f"\n{part.text}")
+        read.append(part)
+    return read
+
+
+def data_under(key: str, message: types.Message) -> Any:
+    """The value of `key` in the first data part that has it."""
+    return next((data[key] for data in get_data_parts(message.parts) if isinstance(data, dict) and key in data), None)
+
+
+def _whole_numbers(value: Any) -> Any:
+    """Protobuf has only floats, and an order numbered 7 should not become 7.0."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

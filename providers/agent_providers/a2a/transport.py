@@ -1,0 +1,72 @@
+"""The SDK's requests on our connections, with credentials and the trace added."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import httpx
+
+from agent_pipeline import AuthenticationError, ModelError
+from agent_pipeline.http.pool import ConnectionPool
+from agent_pipeline.telemetry.spans import is_enabled
+
+from ..remote.credentials import Token, checked_headers, current_token, is_loopback, public_address
+from ..wire.errors import model_error
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """Credentials go only to the origins in `trusted`, whatever a card or a redirect says."""
+
+    def __init__(
+        self,
+        trusted: list[str],
+        token: Token | None,
+        headers: Mapping[str, str] | None,
+        http_client: httpx.AsyncClient | None,
+    ) -> None:
+        self.pool = ConnectionPool(http_client)
+        self._trusted = {_origin(httpx.URL(url)) for url in trusted}
+        self._token = token
+        self._headers = checked_headers(headers)
+
+    def client(self) -> httpx.AsyncClient:
+        """A client for one run, so that no cookie passes from one user to the next. It holds nothing to close."""
+        own = self.pool.client
+        # The SDK's five seconds are too few for a model. The run's own time-out bounds the wait.
+        timeout = httpx.Timeout(None, connect=own.timeout.connect if own else 10)
+        return httpx.AsyncClient(transport=self, timeout=timeout, follow_redirects=True)
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if (self._token or self._headers or self.pool.client) and _origin(request.url) not in self._trusted:
+            raise AuthenticationError(
+                f"The A2A agent sends callers on to {public_address(str(request.url))}, which the credentials were "
+                "not given for. If you trust that address, use it, or pass the AgentCard in place of the URL."
+            )
+        request.headers.update(self._headers)
+        if self._token:
+            request.headers["authorization"] = f"Bearer {await current_token(self._token)}"
+        if is_enabled():
+            from opentelemetry import propagate
+
+            propagate.inject(request.headers)
+        response = await self.pool.send(request)
+        return httpx.Response(response.status_code, headers=response.headers, stream=response.stream)
+
+
+def as_model_error(address: str, error: Exception) -> ModelError:
+    """The SDK's own messages for HTTP's faults repeat the URL, which may hold a key."""
+    service = f"The A2A agent at {address}"
+    cause = error.__cause__ if isinstance(error.__cause__, httpx.HTTPError) else error
+    if isinstance(cause, httpx.HTTPStatusError):
+        try:
+            body = cause.response.json()
+        except ValueError:
+            body = cause.response.text or cause.response.reason_phrase
+        return model_error(service, cause.response.status_code, body)
+    if isinstance(cause, httpx.RequestError):
+        return ModelError(f"{service} cannot be reached ({type(cause).__name__}). Check that it is running there.")
+    return ModelError(f"{service} failed with {type(cause).__name__}: {str(cause)[:1000]}")
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, "localhost" if is_loopback(url.host) else url.host, url.port

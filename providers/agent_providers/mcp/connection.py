@@ -1,0 +1,172 @@
+"""The link to one MCP server, which is made anew after it has broken."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from agent_pipeline import ToolError
+
+from ..remote.credentials import Token, current_token, public_address
+from ..remote.keeper import Keeper
+
+_LARGEST_EVENT = 64 * 1024 * 1024  # The SDK's 1 MB is less than a screenshot.
+_MOST_PAGES = 1000
+
+
+class StdioTransport:
+    refusal: int | None = None
+
+    def __init__(self, parameters: StdioServerParameters) -> None:
+        self.name = parameters.command
+        self._parameters = parameters
+
+    def open(self) -> AbstractAsyncContextManager[Any]:
+        # The server's log goes to the process's own stderr: a notebook's sys.stderr cannot be inherited.
+        return stdio_client(self._parameters, errlog=None)  # type: ignore[arg-type]
+
+
+class HTTPTransport:
+    """`refusal` is the status of the last request if it failed. The SDK's errors leave it out."""
+
+    def __init__(self, url: str, headers: dict[str, str], token: Token | None) -> None:
+        self.name = public_address(url)
+        self.refusal: int | None = None
+        self._url = url
+        self._headers = headers
+        self._token = token
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Any]:
+        self.refusal = None
+        hooks: dict[str, list[Callable[..., Any]]] = {"request": [self._sign], "response": [self._note]}
+        async with (
+            httpx2.AsyncClient(headers=self._headers, timeout=httpx2.Timeout(30, read=None), event_hooks=hooks) as http,
+            streamable_http_client(
+                self._url, http_client=http, max_sse_event_size=_LARGEST_EVENT, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+    async def _sign(self, request: httpx2.Request) -> None:
+        if self._token:
+            request.headers["authorization"] = f"Bearer {await current_token(self._token)}"
+
+    async def _note(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self.refusal = response.status_code if response.is_error else None
+
+
+class Connection:
+    """`on_listing` gets the server's tools on connecting, and again whenever the server says that they changed."""
+
+    def __init__(
+        self,
+        transport: StdioTransport | HTTPTransport,
+        on_listing: Callable[[list[types.Tool]], None],
+        connect_timeout: float | None,
+    ) -> None:
+        self.is_open = False
+        self.instructions = ""
+        self._transport = transport
+        self._on_listing = on_listing
+        self._connect_timeout = connect_timeout
+        self._keeper = Keeper(self._connect)
+
+    async def open(self) -> None:
+        async with self._keeper.use():
+            self.is_open = True
+
+    async def aclose(self) -> None:
+        self.is_open = False
+        await self._keeper.aclose()
+
+    async def call(self, name: str, arguments: dict[str, Any], *, is_repeat: bool = False) -> types.CallToolResult:
+        if not self.is_open:
+            raise ToolError(f"The MCP server {self._transport.name} is closed. Call its tools inside `async with`.")
+        async with self._keeper.use() as hold:
+            try:
+                return await hold.connection.call_tool(name, arguments)
+            except MCPError as error:
+                if isinstance(error, ConnectionClosedError) or self._transport.refusal:
+                    hold.is_retired = True
+                if isinstance(error, ConnectionClosedError):
+                    raise ToolError(
+                        f"The connection to the MCP server {self._transport.name} was lost, so the call's outcome "
+                        "is unknown. The next call connects again."
+                    ) from None
+                if is_repeat or not isinstance(error, SessionNotFoundError):
+                    raise ToolError(f"The MCP server {self._transport.name} refused: {self._cause(error)}") from None
+        # The server had forgotten the session, and so has not run the call.
+        return await self.call(name, arguments, is_repeat=True)
+
+    @asynccontextmanager
+    async def _connect(self) -> AsyncIterator[Client]:
+        is_stale = asyncio.Event()
+
+        async def notice(message: object) -> None:
+            if isinstance(message, types.ToolListChangedNotification):
+                is_stale.set()
+
+        try:
+            with anyio.fail_after(self._connect_timeout) as deadline:
+                # A result that strays from its schema is still a result, and the tool has had its effect.
+                client = Client(self._transport.open(), message_handler=notice, cache=None, validate_tool_results=False)
+                async with client, anyio.create_task_group() as background:
+                    await self._list(client)
+                    self.instructions = client.instructions or ""
+                    deadline.deadline = float("inf")
+                    background.start_soon(self._list_when_stale, client, is_stale)
+                    background.start_soon(_subscribe, client, is_stale)
+                    yield client
+                    background.cancel_scope.cancel()
+        except Exception as error:
+            raise ToolError(f"Cannot connect to the MCP server {self._transport.name}: {self._cause(error)}") from None
+
+    async def _list(self, client: Client) -> None:
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if not (cursor := page.next_cursor):
+                break
+        if cursor:
+            raise ToolError(f"Its list of tools has more than {_MOST_PAGES} pages.")
+        self._on_listing(tools)
+
+    async def _list_when_stale(self, client: Client, is_stale: asyncio.Event) -> None:
+        while await is_stale.wait():
+            is_stale.clear()
+            with suppress(MCPError):  # The next call finds out what is wrong.
+                await self._list(client)
+
+    def _cause(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return f"It did not answer in {self._connect_timeout} s (connect_timeout=)."
+        if isinstance(error, ConnectionClosedError) and isinstance(self._transport, StdioTransport):
+            return "It exited. Its standard error may say why."
+        if status := self._transport.refusal:
+            return f"HTTP {status}. " + ("Check token= or headers=." if status in (401, 403) else str(error))
+        return str(error.__cause__ or error) or type(error).__name__
+
+
+async def _subscribe(client: Client, is_stale: asyncio.Event) -> None:
+    """Since protocol 2026-07-28, a server tells of changes only when asked to."""
+    if (tools := client.server_capabilities.tools) and tools.list_changed:
+        with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
+            async with client.listen(tools_list_changed=True) as changes:
+                is_stale.set()  # For a change between the first listing and now.
+                async for _ in changes:
+                    is_stale.set()

@@ -1,0 +1,95 @@
+"""A connection that one task owns from open to close, as SDKs built on task groups require."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import Context
+from logging import getLogger
+from typing import Generic, TypeVar
+
+from agent_pipeline.cancellation import uninterrupted
+
+logger = getLogger("agent_pipeline")
+T = TypeVar("T")
+
+# An event loop holds its tasks only weakly.
+_owners: set[asyncio.Task[None]] = set()
+
+
+class Keeper(Generic[T]):
+    """Opens a connection on first use on each event loop. It closes with that loop at the latest."""
+
+    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        self._connect = connect
+        self._by_loop: dict[asyncio.AbstractEventLoop, Hold[T]] = {}
+
+    @asynccontextmanager
+    async def use(self) -> AsyncIterator[Hold[T]]:
+        """The current connection, or a new one. It stays open for the length of the block."""
+        loop = asyncio.get_running_loop()
+        hold = self._by_loop.get(loop)
+        if hold is None or hold.is_retired:
+            self._by_loop[loop] = hold = Hold(self._connect)
+            hold.owner.add_done_callback(lambda _: self._by_loop.get(loop) is hold and self._by_loop.pop(loop))
+        hold.users += 1
+        try:
+            await hold.opened()
+            yield hold
+        finally:
+            hold.users -= 1
+            await hold.close_if_unwanted()
+
+    async def aclose(self) -> None:
+        """Close this loop's connection once its users have left. The next `use` opens another."""
+        if hold := self._by_loop.get(asyncio.get_running_loop()):
+            hold.is_retired = True
+            await hold.close_if_unwanted()
+
+
+class Hold(Generic[T]):
+    """One connection. A user who finds it broken sets `is_retired`, and the next gets a new one."""
+
+    connection: T
+
+    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        self.users = 0
+        self.is_retired = False
+        self._is_open = False
+        self._error: Exception = ConnectionError("The connection was closed while it opened.")
+        self._settled = asyncio.Event()
+        self._unwanted = asyncio.Event()
+        # A context of its own, or the first user's span would be the parent of all that follows.
+        self.owner = asyncio.create_task(self._own(connect), context=Context())
+        _owners.add(self.owner)
+        self.owner.add_done_callback(_owners.discard)
+
+    async def opened(self) -> None:
+        await self._settled.wait()
+        if not self._is_open:
+            raise self._error
+
+    async def close_if_unwanted(self) -> None:
+        if self.users or (self._is_open and not self.is_retired):
+            return
+        self.is_retired = True
+        self._unwanted.set()
+        if not self._is_open:
+            self.owner.cancel()
+        await uninterrupted(asyncio.wait([self.owner]))
+
+    async def _own(self, connect: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        try:
+            async with connect() as self.connection:
+                self._is_open = True
+                self._settled.set()
+                await self._unwanted.wait()
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self._error = error
+            logger.debug("A connection ended with %s", type(error).__name__)
+        finally:
+            self.is_retired = True
+            self._settled.set()

@@ -1,0 +1,98 @@
+"""One run's part in a remote conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from agent_pipeline import AgentContext, AgentResponse, Message, Part, Reasoning, Text, ToolCall, Update, Usage
+from agent_pipeline.responses import FinishReason
+from agent_pipeline.sessions.journal import Journal
+
+STATE = "remote"
+"""The key, in a session's state, of a mapping from each remote agent's address to its conversation."""
+
+
+class Turn:
+    """Collects what a remote agent says, passes it to the listener, and keeps the session up to date.
+
+    Attributes:
+        conversation: The JSON values by which the remote agent knows the conversation. Empty in a new one.
+    """
+
+    def __init__(self, ctx: AgentContext, address: str, journal: Journal | None) -> None:
+        self.conversation: dict[str, Any] = dict(journal.state.get(STATE, {}).get(address, {})) if journal else {}
+        self.messages: list[Message] = []
+        self.pending: Sequence[ToolCall] = ()
+        self.usage = Usage()
+        self.finish_reason: FinishReason = "stop"
+        self.emit = ctx.emit
+        self._address = address
+        self._journal = journal
+        self._draft: list[str] = []
+        self._thoughts: list[str] = []
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether a later run can go on with the conversation."""
+        return self._journal is not None
+
+    async def remember(self, **changes: Any) -> None:
+        """Note how the conversation stands, as soon as it is known, so that a crash does not lose it."""
+        before, self.conversation = self.conversation, self.conversation | changes
+        if (journal := self._journal) and self.conversation != before:
+            if journal.opening:  # The first message names the session's owner.
+                await journal.save(())
+            await journal.update_state(**{STATE: {**journal.state.get(STATE, {}), self._address: self.conversation}})
+
+    async def write(self, text: str) -> None:
+        """A piece of the message that is under way."""
+        self._draft.append(text)
+        await self._tell(Text(text))
+
+    async def think(self, text: str) -> None:
+        """A piece of reasoning, or a note on progress."""
+        self._thoughts.append(text)
+        await self._tell(Reasoning(text))
+
+    async def say(self, message: Message) -> None:
+        """A whole message. What was written cannot be taken back, so if that differs, it stays as a message too."""
+        if not message.text.startswith("".join(self._draft)):
+            await self.end_draft()
+        heard = sum(map(len, self._draft))
+        await self._record(message.with_parts([*self._take_thoughts(), *message.parts]))
+        for part in message.parts:
+            if isinstance(part, Text):
+                part, heard = Text(part.text[heard:]), max(0, heard - len(part.text))
+            await self._tell(part)
+
+    async def end_draft(self) -> None:
+        await self._record(self._unfinished())
+
+    def response(self) -> AgentResponse:
+        unfinished = self._unfinished()
+        return AgentResponse(
+            [*self.messages, unfinished] if unfinished.text else self.messages,
+            usage=self.usage,
+            finish_reason=self.finish_reason,
+            status="needs_approval" if self.pending else "completed",
+            pending=self.pending,
+        )
+
+    def _unfinished(self) -> Message:
+        return Message("assistant", [*self._take_thoughts(), "".join(self._draft)] if any(self._draft) else ())
+
+    def _take_thoughts(self) -> list[Reasoning]:
+        thoughts, self._thoughts = "".join(self._thoughts), []
+        return [Reasoning(thoughts)] if thoughts else []
+
+    async def _record(self, message: Message) -> None:
+        self._draft = []
+        if message.parts:
+            self.messages.append(message)
+            if self._journal:
+                await self._journal.save([message])
+
+    async def _tell(self, part: Part) -> None:
+        if self.emit and not (isinstance(part, Text | Reasoning) and not part.text):
+            await self.emit(Update(part))

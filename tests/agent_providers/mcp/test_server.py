@@ -1,0 +1,147 @@
+"""The official client against our server."""
+
+import asyncio
+import base64
+import sys
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from agent_pipeline import File, Image, ToolContext, ToolError, tool
+from agent_providers.mcp import MCPTools, MCPToolServer
+from tests.support.outside import ROOT
+from tests.support.peers.hosting import hosted, until
+
+both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
+
+
+def add(a: int, b: int) -> dict:
+    """Add two numbers."""
+    return {"sum": a + b}
+
+
+def whoami(ctx: ToolContext) -> str:
+    return f"{ctx.user} {ctx.deps}"
+
+
+@both_eras
+async def test_tools_are_listed_and_called(mode):
+    def scan():
+        return ["A scan:", Image(b"png", "image/png"), File(b"pdf", "application/pdf", name="a b.pdf")]
+
+    def leak():
+        raise RuntimeError("password=hunter2")
+
+    async with MCPToolServer([add, scan, leak], name="sums").listen() as url, Client(url, mode=mode) as client:
+        assert url.startswith("http://127.0.0.1:")
+        first = (await client.list_tools()).tools[0]
+        assert (first.name, first.description, first.input_schema["required"]) == (
+            "add",
+            "Add two numbers.",
+            ["a", "b"],
+        )
+        assert (await client.call_tool("add", {"a": 1, "b": 2})).structured_content == {"sum": 3}
+        text, image, file = (await client.call_tool("scan")).content
+        assert (text.text, base64.b64decode(image.data), file.resource.mime_type) == (
+            "A scan:",
+            b"png",
+            "application/pdf",
+        )
+        invalid, failed = await client.call_tool("add", {"a": "x"}), await client.call_tool("leak")
+        assert invalid.is_error and "Invalid arguments" in invalid.content[0].text
+        assert (failed.is_error, failed.content[0].text) == (True, "The tool leak failed.")
+        with pytest.raises(MCPError, match="no tool named 'other'"):
+            await client.call_tool("other")
+
+
+async def test_the_sample_serves_over_stdio():
+    sample = StdioServerParameters(command=sys.executable, args=[str(ROOT / "samples" / "mcp_server.py")])
+    async with Client(sample) as client:
+        assert (await client.call_tool("count_words", {"text": "one two three"})).content[0].text == "3"
+
+
+@both_eras
+async def test_cancelling_stops_the_tool(mode):
+    events = []
+
+    async def hang():
+        events.append("started")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            events.append("cancelled")
+
+    async with MCPToolServer([hang]).listen() as url, Client(url, mode=mode) as client:
+        call = asyncio.create_task(client.call_tool("hang"))
+        await until(lambda: events)
+        call.cancel()
+        await until(lambda: events == ["started", "cancelled"])
+
+
+async def test_a_tool_that_requires_approval_is_never_served_unguarded():
+    paid = []
+
+    @tool(requires_approval=lambda arguments: arguments["amount"] > 10)
+    def pay(amount: int):
+        paid.append(amount)
+
+    with pytest.raises(ValueError, match="pay requires approval"):
+        MCPToolServer([pay])
+
+    async def approve(ctx):
+        return {20: True, 30: "Too much.", 40: 1, 50: False}[ctx.arguments["amount"]]
+
+    async with MCPToolServer([pay], approve=approve).listen() as url, Client(url) as client:
+        results = [await client.call_tool("pay", {"amount": amount}) for amount in (5, 20, 30, 40, 50, 60)]
+    assert [result.is_error for result in results] == [False, False, True, True, True, True]
+    assert "Too much." in results[2].content[0].text
+
+    toolset = SimpleNamespace(tools=[])
+    async with MCPToolServer(toolset).listen() as url, Client(url) as client:
+        toolset.tools.append(pay)
+        assert "nobody to approve" in (await client.call_tool("pay", {"amount": 70})).content[0].text
+    assert paid == [5, 20]
+
+
+async def test_tools_and_middleware_know_the_caller():
+    async def no_bob(ctx, call_next):
+        if ctx.user == "bob":
+            raise ToolError("Not for bob.")
+        return await call_next(ctx)
+
+    server = MCPToolServer([whoami], authenticate={"a": "alice", "b": "bob"}.get, function_middleware=[no_bob], deps=1)
+    async with server.listen() as url:
+        async with MCPTools.http(url, token=lambda: "a\n") as alice, MCPTools.http(url, token="b") as bob:
+            assert await alice.tool("whoami").invoke({}) == "alice 1"
+            with pytest.raises(ToolError, match="Not for bob"):
+                await bob.tool("whoami").invoke({})
+        for token in (None, "wrong"):
+            with pytest.raises(ToolError, match="HTTP 401"):
+                await MCPTools.http(url, token=token).__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "other.example"}, 421),
+        ({"origin": "https://other.example"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "tools.example:443", "origin": "https://tools.example"}, 200),
+        ({"origin": "http://localhost:3000"}, 200),
+    ],
+)
+async def test_only_allowed_hosts_and_origins_are_served(headers, status):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    async with MCPToolServer([add], allowed_hosts=["tools.example"]).listen() as url, httpx.AsyncClient() as http:
+        request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+        assert (await http.post(url, json=request, headers=headers)).status_code == status
+
+
+async def test_the_server_can_be_mounted_in_another_app():
+    app = Starlette(routes=[Mount("/tools", MCPToolServer([add]))])
+    async with hosted(app) as url, Client(f"{url}/tools/mcp") as client:
+        assert (await client.call_tool("add", {"a": 1, "b": 1})).structured_content == {"sum": 2}

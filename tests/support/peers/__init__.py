@@ -1,0 +1,1 @@
+"""The other ends of MCP, A2A, GitHub Copilot and Copilot Studio, on loopback."""
