@@ -65,7 +65,7 @@ class _StreamingLink(_Link):
     async def _stream(self, ctx: ConversationContext, relay: Relay) -> Any:
         since = len(relay.sent)
         if self._live:
-            response = await self._call(ctx.replace(emit=relay), self._once_heard(relay))
+            response = await self._call(ctx if ctx.emit is relay else ctx.replace(emit=relay), self._once_heard(relay))
         else:
             self._warn_if_unmarked()
             # Nothing can leak from a run to which nobody listens.

@@ -16,6 +16,7 @@ class Relay:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self.sent: list[Part] = []
+        self._settled: tuple[object, ...] = ()
 
     @staticmethod
     def over(emit: Emit) -> Relay:
@@ -27,7 +28,12 @@ class Relay:
 
     async def settle(self, since: int, messages: Sequence[Message], author: str, *, calls: bool = True) -> None:
         """Emit whatever `messages` hold beyond the parts that were sent from position `since` on."""
-        sent = self.sent[since:]
+        # Most middleware returns what it got, which the layer inside has just settled.
+        if self._settled != (since, len(self.sent), calls, messages):
+            await self._emit_rest(self.sent[since:], messages, author, calls)
+            self._settled = (since, len(self.sent), calls, messages)
+
+    async def _emit_rest(self, sent: list[Part], messages: Sequence[Message], author: str, calls: bool) -> None:
         text = "".join([part.text for part in sent if isinstance(part, Text)])
         if not "".join([message.text for message in messages if message.role == "assistant"]).startswith(text):
             raise AgentError(
