@@ -4,80 +4,109 @@ from __future__ import annotations
 
 import asyncio
 import json
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
-from typing import Any
+from logging import getLogger
+from typing import Any, TypeVar
 
 import httpx
 
-from agent_pipeline import ChatContext, ChatResponse, IncompleteResponseError, ModelError, Part, RawChatClient, Update
+from agent_pipeline import (
+    ChatContext,
+    ChatResponse,
+    IncompleteResponseError,
+    Message,
+    ModelError,
+    RawChatClient,
+    Reasoning,
+    Text,
+    Update,
+)
 from agent_pipeline.responses import Emit
 
+from .conversation import Conversation, Rules
 from .endpoint import Endpoint, is_event_stream, json_or_text
 from .errors import model_error
 from .events import EventDecoder
+from .media import Unfit, label
+from .reader import Failure, Reader
+from .refusals import new_media, without_refused
 
+logger = getLogger("agent_pipeline")
+T = TypeVar("T")
 # How long to wait for the end of the body after the last event, so that the connection can be used again.
 _GRACE_SECONDS = 0.25
+_REFUSALS = (400, 404, 413, 415, 422, 500)  # OpenRouter refuses an image with 404, and llama.cpp with 500.
 _decode = json.JSONDecoder().decode
-_encode = json.JSONEncoder(separators=(",", ":")).encode
-
-
-class Reader(ABC):
-    """Puts one response together, from a stream's events or from a whole body.
-
-    Attributes:
-        is_complete: Whether the service has said that the answer is whole.
-        is_closed: Whether it has also said that no more events follow.
-    """
-
-    is_complete = False
-    is_closed = False
-
-    @abstractmethod
-    def read_event(self, event: dict[str, Any]) -> Iterable[Part]:
-        """Take in an event, and return the text and reasoning that it adds."""
-
-    @abstractmethod
-    def read_body(self, body: dict[str, Any]) -> Iterable[Part]:
-        """Take in a whole body, and return its text and reasoning."""
-
-    @abstractmethod
-    def response(self) -> ChatResponse:
-        """All that was read."""
 
 
 class HttpChatClient(RawChatClient):
     """A raw client for a JSON API that streams server-sent events."""
 
-    _endpoint: Endpoint
+    _reader: Callable[[], Reader]
+
+    def __init__(self, model: str, endpoint: Endpoint, api: str, rules: Rules) -> None:
+        if not isinstance(model, str) or not model.strip():
+            raise ValueError(f"{type(self).__name__} needs the name of a model, not {model!r}.")
+        self.model = model.strip()
+        self._endpoint = endpoint
+        # Many services speak the same API, and none can read the signatures of another.
+        self._conversation = Conversation(f"{api}@{endpoint.base_url.host}", rules)
 
     @abstractmethod
     def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
         """The path and the body. It asks for a stream if `ctx.emit` is set."""
 
-    @abstractmethod
-    def _reader(self) -> Reader: ...
+    def _mended(self, ctx: ChatContext, complaint: str) -> ChatContext:
+        """What to try after the service has refused `ctx`. If that makes the same request, the refusal stands."""
+        return without_refused(ctx, complaint, self._conversation.vendor)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call."""
+        self._check_input(ctx)
+        request = self._request(ctx)
+        while True:
+            accepted = False
+            try:
+                async with self._endpoint.post(*request, stream=bool(ctx.emit)) as response:
+                    accepted = True
+                    return await self._read_response(response, ctx)
+            except ModelError as error:
+                if accepted or type(error) is not ModelError or error.status not in _REFUSALS:
+                    raise
+                ctx = self._mended(ctx, str(error).partition(": ")[2])
+                refused, request = request, self._request(ctx)
+                if request == refused:
+                    raise
+                logger.warning("Asking again without what the service refused. %s", error)
+
+    def _check_input(self, ctx: ChatContext) -> None:
+        for media in new_media(ctx):
+            try:
+                self._conversation.rules.media.fit(media)
+            except Unfit as reason:
+                raise ModelError(f"{type(self).__name__} cannot send {label(media)}: {reason}.") from None
+
+    async def _read_response(self, response: httpx.Response, ctx: ChatContext) -> ChatResponse:
         reader = self._reader()
-        async with self._endpoint.post(*self._request(ctx)) as response:
-            if is_event_stream(response):
-                await self._read_stream(response, reader, ctx.emit)
-            else:
-                for part in self._read(reader.read_body, json_or_text(response)):
-                    if ctx.emit:
-                        await ctx.emit(Update(part))
-            return reader.response()
+        if is_stream := is_event_stream(response, bool(ctx.emit)):
+            await self._read_stream(response, reader, ctx.emit)
+        else:
+            self._read(reader.read_body, json_or_text(response))
+        message = Message("assistant", [self._conversation.adopt(part, ctx.tools) for part in reader.parts()])
+        for part in message.parts:
+            if ctx.emit and not is_stream and isinstance(part, Text | Reasoning) and part.text:
+                await ctx.emit(Update(type(part)(part.text)))
+        reason = reader.finish_reason or ("tool_calls" if message.tool_calls else "stop")
+        return ChatResponse([message], usage=reader.usage(), finish_reason=reason, model=reader.model, id=reader.id)
 
     async def _read_stream(self, response: httpx.Response, reader: Reader, emit: Emit | None) -> None:
         async with aclosing(_event_batches(response)) as batches:
             async for events in batches:
                 for data in events:
                     if data == "[DONE]":
-                        reader.is_complete = reader.is_closed = True
+                        reader.read_done()
                         break
                     try:
                         event = _decode(data)
@@ -92,24 +121,25 @@ class HttpChatClient(RawChatClient):
         if not reader.is_complete:
             raise IncompleteResponseError(f"The stream from {self._endpoint.service} ended before the answer did.")
 
-    def _read(self, read: Any, data: Any) -> Iterable[Part]:
+    def _read(self, read: Callable[[Any], T], data: Any) -> T:
         try:
             if data.get("error"):
-                raise model_error(self._endpoint.service, None, data)
-            parts: Iterable[Part] = read(data)
+                raise Failure(data)
+            return read(data)
+        except Failure as failure:
+            raise model_error(self._endpoint.service, None, failure.args[0]) from None
         except (AttributeError, LookupError, TypeError) as error:
             raise ModelError(
                 f"{self._endpoint.service} did not answer as {type(self).__name__} expects. "
                 f"Check base_url. The answer begins: {str(data)[:200]}"
             ) from error
-        return parts
 
     async def aclose(self) -> None:
         """Close the connections once they are idle. The client can be used again."""
         await self._endpoint.aclose()
 
 
-async def _event_batches(response: httpx.Response) -> Any:
+async def _event_batches(response: httpx.Response) -> AsyncGenerator[list[str]]:
     """All the events that have arrived at once, so that each does not cost a turn of a generator."""
     decoder = EventDecoder()
     async for chunk in response.aiter_bytes():
@@ -122,16 +152,3 @@ async def _drain(batches: AsyncIterator[object]) -> None:
         async with asyncio.timeout(_GRACE_SECONDS):
             async for _ in batches:
                 pass
-
-
-def to_json(value: object) -> bytes:
-    return _encode(value).encode()
-
-
-def json_body(fields: Mapping[str, Any], **arrays: Iterable[bytes]) -> bytes:
-    """A JSON object from `fields` that are not `None`, and from arrays whose items are encoded already."""
-    pieces = [to_json({name: value for name, value in fields.items() if value is not None})[:-1]]
-    for name, items in arrays.items():
-        if name not in fields and (joined := b",".join(filter(None, items))):
-            pieces += [b"," if pieces != [b"{"] else b"", b'"%s":[' % name.encode(), joined, b"]"]
-    return b"".join([*pieces, b"}"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
@@ -13,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError
+from agent_pipeline import IncompleteResponseError, ModelError
 from agent_pipeline.cancellation import uninterrupted
 from agent_pipeline.http.pool import ConnectionPool
 from agent_pipeline.http.retries import back_off, retry_delay
@@ -46,7 +45,7 @@ class Endpoint:
             raise ValueError("base_url must begin with http:// or https:// and name a host.")
         self.service = self.base_url.netloc.decode()
         self._credentials = credentials
-        self._headers = _HEADERS | dict(headers or {})
+        self._headers = _HEADERS | {name.lower(): value for name, value in (headers or {}).items()}
         self._pool = ConnectionPool(http_client)
         self._max_retries = max_retries
         if timeout is None and http_client and http_client.timeout != httpx.Timeout(5):  # Not httpx's default.
@@ -54,11 +53,11 @@ class Endpoint:
         self._timeout = httpx.Timeout(DEFAULT_TIMEOUT if timeout is None else timeout).as_dict()
 
     @asynccontextmanager
-    async def post(self, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
-        """A successful response: unread if it is an event stream, and otherwise read whole."""
+    async def post(self, path: str, body: bytes, *, stream: bool = False) -> AsyncIterator[httpx.Response]:
+        """A successful response: unread if it `is_event_stream`, and otherwise read whole."""
         secrets: list[str] = []
         try:
-            response = await self._send(path, body, secrets)
+            response = await self._send(path, body, stream, secrets)
             try:
                 yield response
             except httpx.HTTPError as error:
@@ -71,7 +70,7 @@ class Endpoint:
                 error.args = (str(error).replace(secret, "[secret]"),)
             raise
 
-    async def _send(self, path: str, body: bytes, secrets: list[str]) -> httpx.Response:
+    async def _send(self, path: str, body: bytes, stream: bool, secrets: list[str]) -> httpx.Response:
         for attempt in count():
             credentials = await self._credentials()
             secrets += [s for value in credentials.values() for s in value.split() if len(s) >= _SHORTEST_SECRET]
@@ -80,7 +79,7 @@ class Endpoint:
             response = None
             try:
                 response = await self._pool.send(request)
-                if response.is_success and is_event_stream(response):
+                if response.is_success and is_event_stream(response, stream):
                     return response
                 await _read_and_close(response)
             except httpx.HTTPError as error:
@@ -123,8 +122,10 @@ def _join(base_url: httpx.URL, path: str) -> httpx.URL:
     return base_url.copy_with(raw_path=f"{base.rstrip('/')}/{path}{'?' if query else ''}{query}".encode())
 
 
-def is_event_stream(response: httpx.Response) -> bool:
-    return "text/event-stream" in response.headers.get("content-type", "")
+def is_event_stream(response: httpx.Response, asked: bool) -> bool:
+    """Some servers answer whole when asked for a stream, and some proxies lose the content type."""
+    kind = response.headers.get("content-type", "").lower()
+    return "text/event-stream" in kind or (asked and "json" not in kind and "html" not in kind)
 
 
 def json_or_text(response: httpx.Response) -> Any:
@@ -132,18 +133,3 @@ def json_or_text(response: httpx.Response) -> Any:
         return json.loads(response.content)
     except ValueError:
         return response.text
-
-
-def api_key_from(given: str | None, *variables: str) -> str | None:
-    """The key that was given, or else the first that the environment has."""
-    key = (given or next(filter(None, map(os.environ.get, variables)), "")).strip()
-    if not (key.isascii() and key.isprintable()):
-        raise AuthenticationError("The API key holds a character that cannot go in a header. Copy it anew.")
-    return key or None
-
-
-def fixed(headers: Mapping[str, str]) -> Credentials:
-    async def credentials() -> Mapping[str, str]:
-        return headers
-
-    return credentials

@@ -9,27 +9,33 @@ from agent_pipeline import AuthenticationError, ContextWindowError, ModelError, 
 
 _LONGEST_DETAIL = 1000
 _TOO_LONG = re.compile(
-    r"context[_ ](length|window|size)|prompt is too long|input is too long|exceeds the maximum number of tokens",
+    r"context[_ ](length|window|size|limit)|(prompt|input) is too long|exceeds the maximum number of tokens"
+    r"|maximum prompt length|reduce the length of the messages",
     re.IGNORECASE,
 )
+_BAD_KEY = re.compile("API key (not valid|expired)")  # Gemini says so with a 400.
 
 
 def model_error(service: str, status: int | None, body: Any) -> ModelError:
     """`body` is the parsed JSON or the text of a failed response, or an error event from inside a stream."""
+    if isinstance(body, list) and body:  # Google wraps some errors in an array.
+        body = body[0]
     error = body.get("error") or body if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {}
     detail = str(fields.get("message") or fields.get("detail") or error or "no details")
-    codes = [fields.get(name) for name in ("status_code", "code", "type", "status")]
-    status = status or next((code for code in codes if isinstance(code, int)), None)
-    kind, remedy = _classify(status, " ".join(map(str, codes)).lower(), detail)
+    if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):  # OpenRouter's upstream error.
+        detail += f": {metadata['raw']}"
+    codes = [str(fields.get(name)) for name in ("status_code", "code", "type", "status")]
+    status = status or next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
+    kind, remedy = _classify(status, " ".join(codes).lower(), detail)
     head = f"{service} answered {status}" if status else f"{service} reported an error"
     return kind(f"{head}: {detail[:_LONGEST_DETAIL]}{remedy}", status=status)
 
 
 def _classify(status: int | None, codes: str, detail: str) -> tuple[type[ModelError], str]:
-    if status in (401, 403) or re.search("authentication|invalid_api_key", codes):
+    if status in (401, 403) or re.search("authenticat|invalid_api_key|permission", codes) or _BAD_KEY.match(detail):
         return AuthenticationError, " (Check the key, and what it is allowed to do.)"
-    if status == 429 or re.search("rate_limit|insufficient_quota", codes):
+    if status == 429 or re.search("rate_limit|insufficient_quota|resource_exhausted|too_many_requests", codes):
         return RateLimitError, " (Wait and try again, or raise the quota.)"
     if _TOO_LONG.search(f"{codes} {detail}"):
         return ContextWindowError, " (Send less, or add Compaction to the agent.)"

@@ -1,0 +1,52 @@
+"""Writes messages as the content blocks of the Messages API."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from agent_pipeline import Reasoning, Text, ToolCall
+from agent_pipeline.messages import Role
+from agent_pipeline.parts import Media
+
+from ..wire.bodies import Json, present
+from ..wire.conversation import Fitted, Result, Rules
+from ..wire.media import MEGABYTE, PDF, WEB_IMAGES, MediaRules, is_image
+
+ROLES: dict[Role, bytes] = {"user": b"user", "assistant": b"assistant"}
+
+
+def _write(role: Role, parts: Sequence[Fitted]) -> list[Json]:
+    return [_block(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
+
+
+def _block(part: Fitted) -> Json:
+    match part:
+        case Text():
+            return {"type": "text", "text": part.text}
+        case Reasoning():
+            block = dict(part.vendor_data or {})
+            return block | {"thinking": part.text} if block["type"] == "thinking" else block
+        case ToolCall():
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+        case Result():
+            content = text if isinstance(text := part.content, str) else _write("tool", part.parts)
+            result = {"type": "tool_result", "tool_use_id": part.call_id, "is_error": part.is_error}
+            return result | {"content": content or ("The tool failed." if part.is_error else "")}
+        case Media():
+            data = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+            source = {"type": "url", "url": part.url} if part.url else data
+            if is_image(part):
+                return {"type": "image", "source": source}
+            return present(type="document", source=source, title=part.name)
+
+
+RULES = Rules(
+    _write,
+    MediaRules(WEB_IMAGES | {PDF}, WEB_IMAGES | {PDF}, largest_image=10 * MEGABYTE, largest_file=32 * MEGABYTE),
+    call_id=re.compile(r"[A-Za-z0-9_-]{1,64}"),
+    argument_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"),
+    results_role="user",
+    media_in_results=True,
+    strict_turns=True,
+)

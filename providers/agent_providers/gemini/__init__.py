@@ -1,0 +1,5 @@
+"""Google's Gemini API."""
+
+from .client import GeminiClient
+
+__all__ = ["GeminiClient"]

@@ -1,0 +1,62 @@
+"""Writes messages as the parts of Gemini's contents."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+
+from agent_pipeline import Reasoning, Text, ToolCall
+from agent_pipeline.messages import Role
+from agent_pipeline.parts import Media
+
+from ..wire.bodies import Json, present
+from ..wire.conversation import Fitted, Result, Rules
+from ..wire.media import MEGABYTE, PDF, UNKNOWN, MediaRules
+
+ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"model"}
+# Gemini 3 refuses a turn whose first call has no signature. This is Google's stand-in, for calls that others made.
+_UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
+_MEDIA = {
+    PDF,
+    *(f"image/{kind}" for kind in ("png", "jpeg", "webp", "heic", "heif")),
+    *(f"audio/{kind}" for kind in ("wav", "mpeg", "aiff", "aac", "ogg", "flac", "mp4", "webm")),
+    *(f"video/{kind}" for kind in ("mp4", "mpeg", "quicktime", "webm", "3gpp", "x-flv")),
+}
+
+
+def _write(role: Role, parts: Sequence[Fitted]) -> list[Json]:
+    written = list(map(_part, parts))
+    if first_call := next((part for part in written if "functionCall" in part), None):
+        first_call.setdefault("thoughtSignature", _UNSIGNED)
+    return written
+
+
+def _part(part: Fitted) -> Json:
+    match part:
+        case Text():
+            return {"text": part.text, **(part.vendor_data or {})}
+        case Reasoning():
+            received = dict(part.vendor_data or {})
+            is_thought = received.keys() == {"thought", "thoughtSignature"}
+            return received | {"text": part.text} if is_thought else received
+        case ToolCall():
+            call = {"id": part.id, "name": part.name, "args": part.arguments}
+            return {"functionCall": call, **(part.vendor_data or {})}
+        case Result():
+            response = {"error" if part.is_error else "output": part.content}
+            return {"functionResponse": {"id": part.call_id, "name": part.name, "response": response}}
+        case Media():
+            if part.url:
+                kind = None if part.media_type == UNKNOWN else part.media_type
+                return {"fileData": present(fileUri=part.url, mimeType=kind)}
+            return {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
+
+
+RULES = Rules(
+    _write,
+    MediaRules(_MEDIA, _MEDIA | {"text/plain", "text/html", "text/csv"}, 100 * MEGABYTE, 100 * MEGABYTE),
+    call_id=re.compile(r".{1,64}"),
+    tool_name=re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}"),
+    strict_turns=True,
+)

@@ -1,0 +1,77 @@
+"""Where the services that speak Chat Completions differ."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import httpx
+
+from ..wire.conversation import Rules
+from ..wire.media import PDF, WEB_IMAGES, MediaRules
+from ..wire.service import Service
+from .chat_writer import write
+from .platform import OPENAI
+
+_RULES = Rules(write, MediaRules(WEB_IMAGES | {"audio/wav", "audio/mpeg", PDF}, WEB_IMAGES), re.compile(r".{1,40}"))
+_IMAGES_ONLY = MediaRules(WEB_IMAGES, WEB_IMAGES)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One service's way with the API.
+
+    Attributes:
+        provider: Its name in telemetry.
+        stream_options: Whether it must be asked for the usage of a stream. Mistral refuses the question.
+        output_schemas: When it takes a schema for the answer.
+        user_after_results: Whether a user may speak right after a tool.
+    """
+
+    provider: str
+    service: Service
+    rules: Rules = _RULES
+    token_limit: str = "max_completion_tokens"
+    stream_options: bool = True
+    output_schemas: Literal["always", "without tools", "never"] = "always"
+    user_after_results: bool = True
+
+
+STANDARD = Dialect("openai", OPENAI)
+DEEPSEEK = Dialect(
+    "deepseek",
+    Service("DeepSeek", "https://api.deepseek.com", "DEEPSEEK"),
+    # In thinking mode it refuses calls that come without reasoning, as another vendor's do.
+    replace(_RULES, write=partial(write, beside_calls={"reasoning_content": ""}), media=MediaRules()),
+    token_limit="max_tokens",
+    output_schemas="never",
+)
+GROQ = Dialect(
+    "groq",
+    Service("Groq", "https://api.groq.com/openai/v1", "GROQ"),
+    replace(_RULES, media=_IMAGES_ONLY),
+    output_schemas="without tools",
+)
+MISTRAL = Dialect(
+    "mistral_ai",
+    Service("Mistral", "https://api.mistral.ai/v1", "MISTRAL"),
+    replace(_RULES, media=_IMAGES_ONLY, call_id=re.compile(r"[A-Za-z0-9]{9}"), strict_turns=True),
+    token_limit="max_tokens",
+    stream_options=False,
+    user_after_results=False,
+)
+OLLAMA = Dialect(
+    "ollama",
+    Service("Ollama", "http://localhost:11434/v1", "OLLAMA", needs_key=False),
+    replace(_RULES, media=MediaRules(WEB_IMAGES - {"image/gif"})),
+    token_limit="max_tokens",
+    output_schemas="without tools",  # Its grammar would keep the model from calling them.
+)
+OPENROUTER = Dialect("openrouter", Service("OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER"))
+_BY_ADDRESS = {httpx.URL(dialect.service.url).netloc: dialect for dialect in (DEEPSEEK, GROQ, MISTRAL, OPENROUTER)}
+
+
+def dialect_at(url: httpx.URL) -> Dialect:
+    return OLLAMA if url.port == httpx.URL(OLLAMA.service.url).port else _BY_ADDRESS.get(url.netloc, STANDARD)

@@ -1,0 +1,80 @@
+"""The Responses API, used without the state that it can keep."""
+
+from __future__ import annotations
+
+import re
+from typing import Unpack
+
+from agent_pipeline import ChatContext, Tool
+
+from ..wire.bodies import Json, json_body, present, to_json
+from ..wire.client import HttpChatClient
+from ..wire.conversation import Rules
+from ..wire.endpoint import Endpoint
+from ..wire.media import PDF, WEB_IMAGES, MediaRules
+from ..wire.service import ClientSettings
+from .platform import TOOL_MODES, answer_format, function, openai_endpoint
+from .responses_reader import ResponsesReader
+from .responses_writer import OFFICE_FILES, write
+
+_MEDIA = WEB_IMAGES | {PDF, *OFFICE_FILES}
+_RULES = Rules(write, MediaRules(_MEDIA, _MEDIA), re.compile(r".{1,64}"), media_in_results=True)
+# What we ask for unbidden, and how the service says that a model or an account cannot have it.
+_WISHES = {"include": "Encrypted content is not supported", "summary": "verified to generate reasoning summaries"}
+
+
+class ResponsesClient(HttpChatClient):
+    _reader = ResponsesReader
+
+    def __init__(self, model: str, endpoint: Endpoint) -> None:
+        super().__init__(model, endpoint, f"{self.provider}/responses", _RULES)
+        self._denied: set[str] = set()
+
+    def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
+        options = ctx.options
+        instructions, turns = self._conversation.encode(ctx)
+        fields: Json = {
+            "model": self.model,
+            "instructions": instructions or None,
+            "store": False,
+            "include": None if "include" in self._denied else ["reasoning.encrypted_content"],
+            "stream": True if ctx.emit else None,
+            "temperature": options.temperature,
+            "max_output_tokens": options.max_output_tokens,
+            "tool_choice": _tool_choice(options.tool_choice) if ctx.tools else None,
+        }
+        if effort := options.reasoning_effort:
+            summary = None if effort == "none" or "summary" in self._denied else "auto"
+            fields["reasoning"] = present(effort=effort, summary=summary)
+        if output := ctx.output_format:
+            fields["text"] = {"format": {"type": "json_schema"} | answer_format(output)}
+        tools = [tool.encoded("openai/responses", _tool) for tool in ctx.tools]
+        return "responses", json_body(fields, options.extra, tools=tools, input=[turn.items for turn in turns])
+
+    def _mended(self, ctx: ChatContext, complaint: str) -> ChatContext:
+        self._denied |= {wish for wish, words in _WISHES.items() if words in complaint}
+        return super()._mended(ctx, complaint)
+
+
+class OpenAIResponsesClient(ResponsesClient):
+    """A model behind the Responses API. Nothing is stored there: reasoning travels with the messages, encrypted.
+
+    Args:
+        model: Such as `"gpt-5"`.
+        **settings: `api_key` (by default `OPENAI_API_KEY`), `base_url` (by default `OPENAI_BASE_URL`, or else
+            OpenAI's), `http_client`, `timeout`, `max_retries` and `headers`.
+    """
+
+    provider = "openai"
+
+    def __init__(self, model: str, **settings: Unpack[ClientSettings]) -> None:
+        super().__init__(model, openai_endpoint(settings))
+
+
+def _tool_choice(choice: str | None) -> object:
+    return choice if choice in TOOL_MODES else {"type": "function", "name": choice}
+
+
+def _tool(tool: Tool) -> bytes:
+    # Unless told otherwise, this API makes every parameter required.
+    return to_json({"type": "function", **function(tool), "strict": False})

@@ -1,0 +1,44 @@
+"""Request bodies, put together from pieces that were encoded on an earlier turn."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+
+json_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=str).encode
+
+
+def to_json(value: object) -> bytes:
+    return json_text(value).encode(errors="replace")  # Vendors refuse half a surrogate pair, even when escaped.
+
+
+def present(**fields: Any) -> Json:
+    """The fields that are not `None`."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def json_body(fields: Json, extra: Mapping[str, Any], **arrays: Iterable[bytes]) -> bytes:
+    """An object of `fields` and of arrays whose items are encoded already. `extra` is merged into both."""
+    fields = _merged(present(**fields), extra)
+    added = {name: map(to_json, fields.pop(name, ())) for name in arrays}
+    pieces = [to_json(fields)[:-1]]
+    for name, items in arrays.items():
+        if joined := b",".join([*items, *added[name]]):
+            pieces += [b"," if pieces != [b"{"] else b"", b'"%s":[' % name.encode(), joined, b"]"]
+    return b"".join([*pieces, b"}"])
+
+
+def _merged(ours: Json, extra: Mapping[str, Any]) -> Json:
+    """Objects are merged key by key, and `None` removes a field."""
+    result = dict(ours)
+    for name, value in extra.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, Mapping) and isinstance(ours.get(name), dict):
+            result[name] = _merged(ours[name], value)
+        else:
+            result[name] = value
+    return result

@@ -1,0 +1,91 @@
+"""From a client's keywords and the environment to an endpoint."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict
+
+import httpx
+
+from agent_pipeline import AuthenticationError
+
+from .endpoint import DEFAULT_MAX_RETRIES, Credentials, Endpoint
+
+
+class ClientSettings(TypedDict, total=False):
+    """What every vendor's client takes after the model.
+
+    Attributes:
+        api_key: By default from the vendor's environment variable. A server other than the vendor's may need none.
+        base_url: As in the vendor's SDK, and by default from the same environment variable.
+        http_client: Sends the requests in place of our own pool, and stays yours to close.
+        timeout: The longest silence, in seconds. The default is ten minutes.
+        max_retries: How often a request is repeated after a passing failure. The default is 2.
+        headers: Sent with every request.
+    """
+
+    api_key: str | None
+    base_url: str | None
+    http_client: httpx.AsyncClient | None
+    timeout: float | httpx.Timeout | None
+    max_retries: int
+    headers: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Service:
+    """A vendor's address and key. Its variables begin with `prefix`, as in `PREFIX_API_KEY` and `PREFIX_BASE_URL`."""
+
+    name: str
+    url: str
+    prefix: str
+    key_header: str = "authorization"
+    needs_key: bool = True
+
+    def endpoint(
+        self, settings: ClientSettings, headers: Mapping[str, str] | None = None, credentials: Credentials | None = None
+    ) -> Endpoint:
+        if unknown := settings.keys() - ClientSettings.__optional_keys__:
+            raise TypeError(f"Unknown setting {min(unknown)!r}. Known: {', '.join(ClientSettings.__annotations__)}.")
+        url = (settings.get("base_url") or environment(f"{self.prefix}_BASE_URL") or self.url).strip()
+        return Endpoint(
+            url,
+            credentials or self._key(settings.get("api_key"), url),
+            headers={**(headers or {}), **self._custom_headers(), **(settings.get("headers") or {})},
+            http_client=settings.get("http_client"),
+            timeout=settings.get("timeout"),
+            max_retries=settings.get("max_retries", DEFAULT_MAX_RETRIES),
+        )
+
+    def _key(self, given: str | None, url: str) -> Credentials:
+        variable = f"{self.prefix}_API_KEY"
+        if key := given or environment(variable):
+            return fixed_key(key, self.key_header)
+        if self.needs_key and httpx.URL(url).host == httpx.URL(self.url).host:
+            raise AuthenticationError(f"{self.name} needs a key. Set {variable}, or pass api_key=.")
+        return _fixed({})
+
+    def _custom_headers(self) -> dict[str, str]:
+        lines = (line.partition(":") for line in os.environ.get(f"{self.prefix}_CUSTOM_HEADERS", "").splitlines())
+        return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def environment(*variables: str) -> str | None:
+    """The first of the variables that is not blank."""
+    return next(filter(None, (os.environ.get(variable, "").strip() for variable in variables)), None)
+
+
+def fixed_key(key: str, header: str = "authorization") -> Credentials:
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise AuthenticationError("The API key holds a character that cannot go in a header. Copy it anew.")
+    return _fixed({header: f"Bearer {key}" if header == "authorization" else key})
+
+
+def _fixed(headers: Mapping[str, str]) -> Credentials:
+    async def credentials() -> Mapping[str, str]:
+        return headers
+
+    return credentials
