@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..contexts import AgentContext
@@ -11,9 +12,8 @@ from ..interruptions import work_done
 from ..messages import Message
 from ..responses import AgentResponse
 from ..sessions.approvals import Suspended, Suspension
-from ..sessions.in_memory import InMemoryHistoryProvider
+from ..sessions.history import HistoryProvider, StoredSession
 from ..tools.tool import Tool, ToolContext, ToolSettings
-from .raw import PRIVATE_SESSION
 
 if TYPE_CHECKING:
     from .base import BaseAgent
@@ -37,21 +37,21 @@ class AgentTool(Tool):
         return arguments
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> str:
-        history = InMemoryHistoryProvider()
+        history = _Conversation()
         ctx = AgentContext(user=context.user, deps=context.deps, _history=history)
         if suspension := context._suspension:
-            await history.save_messages(PRIVATE_SESSION, [Message.from_dict(m) for m in suspension.saved["messages"]])
-            await history.save_state(PRIVATE_SESSION, suspension.saved["state"])
+            history.messages = [Message.from_dict(message) for message in suspension.saved["messages"]]
+            history.state = suspension.saved["state"]
             ctx = ctx.replace(approvals=suspension.decisions)
         else:
+            history.state = {"spent": _asked_before(context)}
             ctx = ctx.replace(messages=self.check(arguments)["input"])
         response = await self._respond(ctx, context)
         if response.pending:
             if context._run is None:
                 raise ToolError(f"{self.name} needs approval for {response.pending[0].name}. Call it from an agent.")
-            stored = await history.get_session(PRIVATE_SESSION)
-            messages = [message.to_dict() for message in await history.get_messages(PRIVATE_SESSION)]
-            raise Suspended(Suspension(tuple(response.pending), {"messages": messages, "state": stored.state}))
+            saved = {"messages": [message.to_dict() for message in history.messages], "state": history.state}
+            raise Suspended(Suspension(tuple(response.pending), saved))
         return response.text
 
     async def _respond(self, ctx: AgentContext, context: ToolContext) -> AgentResponse:
@@ -64,6 +64,34 @@ class AgentTool(Tool):
             raise
         _charge(context, response)
         return response
+
+
+class _Conversation(HistoryProvider):
+    """One call's history, whatever the agent's middleware may name the session."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.state: Mapping[str, Any] = {}
+
+    async def get_messages(self, session: str) -> Sequence[Message]:
+        return self.messages
+
+    async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
+        self.messages += messages
+
+    async def get_session(self, session: str) -> StoredSession:
+        return StoredSession.of(self.messages, self.state)
+
+    async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
+        self.state = state
+
+
+def _asked_before(context: ToolContext) -> list[str]:
+    """A call that runs again starts a new conversation, whose calls must not fit the approvals of the first."""
+    if not (context.call and context._run and context._run.journal):
+        return []
+    prefix, spent = f"{context.call.id}/", context._run.journal.state.get("spent", ())
+    return [call_id.removeprefix(prefix) for call_id in spent if call_id.startswith(prefix)]
 
 
 def _charge(context: ToolContext, response: AgentResponse) -> None:

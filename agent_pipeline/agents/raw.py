@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from ..chat.loop import REPAIR
 from ..chat.run import Run
 from ..context_provider import ContextProvider, acts_between_steps, as_chat_context, run_with_providers
 from ..contexts import AgentContext, ChatContext
@@ -13,12 +12,15 @@ from ..errors import SessionError
 from ..interruptions import attach_work
 from ..messages import Message
 from ..options import NO_OPTIONS, ChatOptions
+from ..parts import ToolCall
 from ..protocols import SupportsChatGetResponse
 from ..responses import AgentResponse
-from ..sessions.approvals import check_decisions, pending_calls
+from ..sessions.approvals import check_decisions
+from ..sessions.compaction import Compaction
 from ..sessions.history import HistoryProvider
 from ..sessions.in_memory import InMemoryHistoryProvider
-from ..sessions.journal import Journal, open_journal
+from ..sessions.journal import Journal, check_owner, open_journal
+from ..sessions.pairing import last_input
 from ..tools.collection import ToolSource, as_tools, is_toolset
 
 PRIVATE_SESSION = "tool"
@@ -45,6 +47,7 @@ class RawAgent:
         self._providers = with_history(context_providers, InMemoryHistoryProvider())
         self.history = next(p for p in self._providers if isinstance(p, HistoryProvider))
         self._stepwise = [provider for provider in self._providers if acts_between_steps(provider)]
+        self._compacts = any(isinstance(provider, Compaction) for provider in self._providers)
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Carry out one run, in its session if it has one."""
@@ -52,17 +55,24 @@ class RawAgent:
             if ctx.approvals is not None:
                 raise SessionError("Only a run with a session can be resumed.")
             return await self._respond(ctx, None, self._providers, ())
-        async with open_journal(ctx._history or self.history, ctx.session or PRIVATE_SESSION, ctx.user) as journal:
+        store, session = ctx._history or self.history, ctx.session or PRIVATE_SESSION
+        async with open_journal(store, session, ctx.user, whole=not self._compacts) as journal:
             steps: Sequence[Message] = ()
             if ctx.approvals is None:
                 earlier = journal.begin_run(ctx.messages)
             else:
                 earlier, input, steps = _split_at_last_input(journal)
-                check_decisions(ctx.approvals, pending_calls(journal.unanswered(), journal.waiting()))
+                check_decisions(ctx.approvals, journal.pending())
                 ctx = ctx.replace(messages=input)
             providers = list(self._providers)
             providers.insert(providers.index(self.history), _Earlier(earlier))
             return await self._respond(ctx, journal, providers, steps)
+
+    async def pending(self, session: str, user: str | None = None) -> tuple[ToolCall, ...]:
+        """The calls that wait for approval. This runs nothing, and does not wait for the session's turn."""
+        stored = await self.history.get_session(session)
+        check_owner(stored, session, user)
+        return tuple(Journal(self.history, session, user, stored).pending())
 
     async def _respond(
         self, ctx: AgentContext, journal: Journal | None, providers: Sequence[ContextProvider], steps: Sequence[Message]
@@ -74,6 +84,7 @@ class RawAgent:
         if steps:
             chat = chat.replace(messages=(*chat.messages, *steps))
         run = Run(journal, ctx.approvals, self._stepwise)
+        run.client = self.inner
         return await run_with_providers(providers, chat, partial(self._call_client, run))
 
     async def _call_client(self, run: Run, ctx: ChatContext) -> AgentResponse:
@@ -117,10 +128,5 @@ def _split_at_last_input(journal: Journal) -> tuple[list[Message], list[Message]
     messages = journal.messages
     if not messages:
         raise SessionError(f"Session {journal.session!r} has nothing to resume. Start it with run().")
-    end = len(messages)
-    while end and (messages[end - 1].role != "user" or REPAIR in messages[end - 1].metadata):
-        end -= 1
-    start = end
-    while start and messages[start - 1].role == "user":
-        start -= 1
+    start, end = last_input(messages)
     return messages[:start], messages[start:end], messages[end:]

@@ -35,6 +35,7 @@ class ToolTurn:
         self._run = run
         self._calls = message.tool_calls
         self._id = message.metadata.get(TURN_ID, ctx.session)
+        self._was_admitted = TURN_ID in message.metadata
         self._tools = {tool.name: tool for tool in run.offered}
         self._results: dict[str, Message] = {}
         self._unannounced: list[Message] = []
@@ -52,7 +53,8 @@ class ToolTurn:
                 self._admit(call)
             except ToolError as error:
                 refused.append(ToolResult(call.id, str(error), is_error=True))
-        await self._save_waiting()
+        # Calls that this run's input refuses stay marked, since the refusals are only now about to be stored.
+        await self._save_waiting(self._run.journal.waiting() if self._run.journal else None)
         await self._run.record(*messages, *self._note(refused))
 
     def _admit(self, call: ToolCall) -> None:
@@ -86,7 +88,7 @@ class ToolTurn:
         for call in journal.unanswered():
             suspension = waiting.get(call.id)
             if call.id not in waiting:
-                if call.name in self._tools and self._tools[call.name].idempotent:
+                if self._may_run_again(call):
                     self._ready.append((call, None))
                 else:
                     closed.append(unknown_outcome(call))
@@ -104,6 +106,13 @@ class ToolTurn:
         if closed:
             await self._run.record(*self._note(closed))
         await self._save_waiting()
+
+    def _may_run_again(self, call: ToolCall) -> bool:
+        """A call that was put in the store from outside has no mark, which must not pass for an approval."""
+        tool = self._tools.get(call.name)
+        if tool is None or isinstance(call.arguments, str):
+            return False
+        return tool.idempotent and (self._was_admitted or not tool.requires_approval)
 
     async def run_calls(self) -> list[Message]:
         """Run the calls that may run, all at once, and return the turn's results in the order of the calls."""
@@ -162,9 +171,9 @@ class ToolTurn:
         ordered = [message for message in results if id(message) in recorded]
         messages[len(messages) - len(ordered) :] = ordered
 
-    async def _save_waiting(self) -> None:
+    async def _save_waiting(self, earlier: Waiting | None = None) -> None:
         if self._run.journal:
-            await self._run.journal.set_waiting(self._waiting)
+            await self._run.journal.set_waiting((earlier or {}) | self._waiting)
         elif self._waiting:
             names = ", ".join(call.name for call in pending_calls(self._calls, self._waiting))
             raise SessionError(f"{names} needs approval, and a run can only wait in a session. Pass session=.")

@@ -1,7 +1,7 @@
 """Which calls wait for a person, as it is kept in a session's state.
 
 `state["waiting"]` maps a call's id to `None`, or to a suspension where the call is to an agent that itself waits.
-`state["spent"]` lists the ids that were last decided on, so that an old approval never fits a new call.
+`state["spent"]` lists the ids that were last asked about, so that an old approval never fits a new call.
 """
 
 from __future__ import annotations
@@ -59,6 +59,11 @@ def pending_calls(calls: Iterable[ToolCall], waiting: Waiting) -> list[ToolCall]
     return pending
 
 
+def asked_ids(waiting: Waiting) -> list[str]:
+    within = [f"{outer}/{call.id}" for outer, inner in waiting.items() if inner for call in inner.pending]
+    return [*waiting, *within]
+
+
 def decisions_within(call: ToolCall, suspension: Suspension, decisions: Decisions) -> Decisions:
     return {inner.id: decisions[key] for inner in suspension.pending if (key := f"{call.id}/{inner.id}") in decisions}
 
@@ -75,3 +80,12 @@ def check_decisions(decisions: Decisions, pending: Iterable[ToolCall]) -> None:
 def refusal(call: ToolCall, reason: bool | str) -> ToolResult:
     text = "The user refused this call, so it did not run."
     return ToolResult(call.id, f"{text} The reason: {reason}" if reason else text, is_error=True)
+
+
+def superseded(call: ToolCall, suspension: Suspension | None) -> ToolResult:
+    """The result of a call that still waited when a new message came."""
+    if suspension is None:
+        return refusal(call, "They sent a new message.")
+    names = ", ".join(inner.name for inner in suspension.pending)
+    text = f"The call stopped partway: the user refused {names} by sending a new message. Earlier steps took effect."
+    return ToolResult(call.id, text, is_error=True)

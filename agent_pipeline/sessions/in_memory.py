@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import timedelta
 from logging import getLogger
 from typing import Any
 
@@ -13,6 +17,13 @@ from .history import HistoryProvider, StoredSession
 from .turns import is_taken
 
 logger = getLogger("agent_pipeline")
+
+
+@dataclass
+class _Session:
+    messages: list[Message] = field(default_factory=list)
+    state: Mapping[str, Any] = field(default_factory=dict)
+    updated: float = 0
 
 
 class InMemoryHistoryProvider(HistoryProvider):
@@ -24,32 +35,58 @@ class InMemoryHistoryProvider(HistoryProvider):
 
     def __init__(self, *, max_messages: int = 100_000) -> None:
         self._max_messages = max_messages
-        self._messages: OrderedDict[str, list[Message]] = OrderedDict()
-        self._states: dict[str, Mapping[str, Any]] = {}
+        self._sessions: OrderedDict[str, _Session] = OrderedDict()
         self._count = 0
         self._guard = threading.Lock()
 
     async def get_messages(self, session: str) -> Sequence[Message]:
-        return list(self._messages.get(session, ()))
+        return list(self._sessions.get(session, _Session()).messages)
 
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
+        # A call's arguments are a dict, and what waits for approval must not change with the caller's copy.
+        messages = [deepcopy(message) if message.tool_calls else message for message in messages]
         with self._guard:
-            self._messages.setdefault(session, []).extend(messages)
-            self._messages.move_to_end(session)
-            self._count += len(messages)
+            if messages:
+                self._touch(session).messages += messages
+                self._count += len(messages)
             while self._count > self._max_messages:
-                idle = next((s for s in self._messages if s != session and not is_taken((id(self), s))), None)
+                idle = next((s for s in self._sessions if s != session and not is_taken((self._place, s))), None)
                 if idle is None:
                     break
                 logger.warning("In-memory history is full and drops its oldest session. SQLite would keep it.")
                 self._drop(idle)
 
     async def get_session(self, session: str) -> StoredSession:
-        return StoredSession.of(await self.get_messages(session), self._states.get(session, {}))
+        kept = self._sessions.get(session, _Session())
+        return StoredSession.of(kept.messages, deepcopy(kept.state))
 
     async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
-        self._states[session] = state
+        with self._guard:
+            self._touch(session).state = deepcopy(state)
+
+    async def list_sessions(
+        self, *, user: str | None = None, idle_for: timedelta | None = None, after: str = "", limit: int | None = None
+    ) -> list[str]:
+        latest = time.monotonic() - (idle_for or timedelta()).total_seconds()
+        with self._guard:
+            return sorted(
+                session
+                for session, kept in self._sessions.items()
+                if session > after
+                and (idle_for is None or kept.updated <= latest)
+                and user in (None, StoredSession.of(kept.messages[:1], {}).owner)
+            )[:limit]
+
+    async def delete_session(self, session: str) -> None:
+        async with self._hold(session):
+            with self._guard:
+                self._drop(session)
+
+    def _touch(self, session: str) -> _Session:
+        kept = self._sessions.setdefault(session, _Session())
+        kept.updated = time.monotonic()
+        self._sessions.move_to_end(session)
+        return kept
 
     def _drop(self, session: str) -> None:
-        self._count -= len(self._messages.pop(session, ()))
-        self._states.pop(session, None)
+        self._count -= len(self._sessions.pop(session, _Session()).messages)

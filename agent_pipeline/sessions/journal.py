@@ -5,25 +5,23 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
+from copy import deepcopy
 from typing import Any
 
 from ..cancellation import uninterrupted
 from ..errors import SessionError
 from ..messages import Message
 from ..parts import ToolCall
-from .approvals import SPENT_IDS_KEPT, Waiting, read_waiting, refusal
-from .history import OWNER, HistoryProvider, StoredSession
+from .approvals import SPENT_IDS_KEPT, Waiting, asked_ids, pending_calls, read_waiting, superseded
+from .history import OWNER, HistoryProvider, StoredSession, without_states
 from .pairing import last_turn, unknown_outcome
-
-_held: ContextVar[tuple[Journal, ...]] = ContextVar("held_sessions", default=())
 
 
 class Journal:
     """Writes a run's steps to the store as they complete.
 
     Attributes:
-        messages: The session's messages from `state["start"]` on, with those that this run has saved.
+        messages: The session's messages from position `start` on, with those that this run has saved.
         opening: What is saved together with the run's first step: its input.
     """
 
@@ -32,10 +30,10 @@ class Journal:
         self.session = session
         self.messages = list(stored.messages)
         self.state = dict(stored.state)
+        self.start: int = stored.state.get("start", 0)
         self.opening: list[Message] = []
         self._user = user
-        self._is_new = not stored.messages and not stored.state.get("start")
-        self._is_open = True
+        self._is_new = not stored.messages and not self.start
         self._writing = asyncio.Lock()
 
     def unanswered(self) -> list[ToolCall]:
@@ -47,11 +45,15 @@ class Journal:
         """Those of them that wait for approval."""
         return read_waiting(self.state, self.unanswered())
 
+    def pending(self) -> list[ToolCall]:
+        """What a person is asked about, as copies that can be handed out."""
+        return deepcopy(pending_calls(self.unanswered(), self.waiting()))
+
     def begin_run(self, input: Sequence[Message]) -> list[Message]:
         """Close what the last run left open, and return the history that goes before `input`."""
         waiting = self.waiting()
         closing = [
-            Message("tool", refusal(call, "They sent a new message.") if call.id in waiting else unknown_outcome(call))
+            Message("tool", superseded(call, waiting[call.id]) if call.id in waiting else unknown_outcome(call))
             for call in self.unanswered()
         ]
         self.opening = [*closing, *input]
@@ -66,9 +68,9 @@ class Journal:
 
     async def set_waiting(self, waiting: Waiting) -> None:
         stored = {call_id: suspension and suspension.to_dict() for call_id, suspension in waiting.items()}
-        if stored or self.state.get("waiting"):
-            spent = [*self.state.get("spent", ()), *self.state.get("waiting", {}).keys() - stored.keys()]
-            await self.update_state(waiting=stored, spent=list(dict.fromkeys(spent))[-SPENT_IDS_KEPT:])
+        if stored != self.state.get("waiting", {}):
+            spent = dict.fromkeys([*self.state.get("spent", ()), *asked_ids(waiting)])
+            await self.update_state(waiting=stored, spent=list(spent)[-SPENT_IDS_KEPT:])
 
     async def _append(self, step: Sequence[Message]) -> None:
         async with self._writing:
@@ -87,18 +89,19 @@ class Journal:
 
 
 @asynccontextmanager
-async def open_journal(store: HistoryProvider, session: str, user: str | None) -> AsyncIterator[Journal]:
-    """Wait for the session's turn, and load it for its rightful user."""
-    if any(held._is_open and held.store is store and held.session == session for held in _held.get()):
-        raise SessionError(f"A run on session {session!r} started another on it, which would wait for ever.")
-    async with store.lock(session):
+async def open_journal(
+    store: HistoryProvider, session: str, user: str | None, *, whole: bool = False
+) -> AsyncIterator[Journal]:
+    """Wait for the session's turn, and load it for its rightful user: `whole`, or without what is summarized."""
+    async with store._hold(session):
         stored = await store.get_session(session)
-        if stored.owner is not None and stored.owner != user:
-            raise SessionError(f"Session {session!r} belongs to another user. Pass the user= who began it.")
+        check_owner(stored, session, user)
         journal = Journal(store, session, user, stored)
-        token = _held.set((*_held.get(), journal))
-        try:
-            yield journal
-        finally:
-            journal._is_open = False
-            _held.reset(token)
+        if whole and journal.start:
+            journal.messages, journal.start = without_states(await store.get_messages(session)), 0
+        yield journal
+
+
+def check_owner(stored: StoredSession, session: str, user: str | None) -> None:
+    if stored.owner not in (None, user):
+        raise SessionError(f"Session {session!r} belongs to another user. Pass the user= who began it.")

@@ -8,6 +8,8 @@ from ..messages import Message
 from ..parts import ToolCall, ToolResult
 
 _TOOL_PARTS = (ToolCall, ToolResult)
+REPAIR = "output_repair"
+"""The key, in a user message's metadata, that marks it as our request to repair an answer."""
 
 
 def unknown_outcome(call: ToolCall) -> ToolResult:
@@ -23,6 +25,17 @@ def last_turn(messages: Sequence[Message]) -> tuple[Message | None, dict[str, To
             return (message if message.role == "assistant" else None), results
         results.update((result.call_id, result) for result in message.tool_results)
     return None, results
+
+
+def last_input(messages: Sequence[Message]) -> tuple[int, int]:
+    """Where the user's last messages begin and end."""
+    end = len(messages)
+    while end and (messages[end - 1].role != "user" or REPAIR in messages[end - 1].metadata):
+        end -= 1
+    start = end
+    while start and messages[start - 1].role == "user":
+        start -= 1
+    return start, end
 
 
 def paired(messages: Sequence[Message]) -> Sequence[Message]:

@@ -4,10 +4,15 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
+
+from ..errors import SessionError
 
 _last_in_line: dict[Hashable, Future[None]] = {}
 _line_guard = threading.Lock()
+# A set for each enclosing hold, emptied when that ends, since a task that was started within may outlive it.
+_holds: ContextVar[tuple[set[Hashable], ...]] = ContextVar("session_holds", default=())
 
 
 @asynccontextmanager
@@ -37,3 +42,18 @@ async def take_turn(key: Hashable) -> AsyncIterator[None]:
 
 def is_taken(key: Hashable) -> bool:
     return key in _last_in_line
+
+
+@asynccontextmanager
+async def hold(lock: AbstractAsyncContextManager[object], place: Hashable, session: str) -> AsyncIterator[None]:
+    """Enter a session's lock, unless the caller is inside it already and would wait for itself."""
+    if any((place, session) in held for held in _holds.get()):
+        raise SessionError(f"A run on session {session!r} asked for that session again, and would wait for ever.")
+    async with lock:
+        mine: set[Hashable] = {(place, session)}
+        token = _holds.set((*_holds.get(), mine))
+        try:
+            yield
+        finally:
+            mine.clear()
+            _holds.reset(token)

@@ -1,0 +1,163 @@
+"""Keeps each request within a token budget, and leaves the stored messages as they are.
+
+`state["summary"]` holds the summary's `text`, and the position in the session at which what it covers has its `end`.
+`state["start"]` is the position from which a run has to load the messages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from logging import getLogger
+from weakref import WeakKeyDictionary
+
+from ..chat.model_strings import as_client
+from ..chat.run import Run
+from ..context_provider import ContextProvider
+from ..contexts import ChatContext
+from ..errors import ContextWindowError
+from ..messages import Message
+from ..parts import ToolResult
+from ..protocols import SupportsChatGetResponse
+from ..resources import Closing, close
+from ..telemetry.layers import ChatTelemetryLayer
+from .outline import Outline, Summary
+from .pairing import last_input
+from .summaries import SUMMARY_REQUEST, summarize
+from .tokens import Ruler, estimate_tokens
+
+logger = getLogger("agent_pipeline")
+_TRIMMED = "\n[Trimmed to save room.]"
+_KEPT_OF_OLD_RESULT = 40
+_LEAST_ROOM = 50
+
+
+class Compaction(ContextProvider, Closing):
+    """Before each model call, trims old tool results, and then has a model summarize the oldest messages.
+
+    The run's input and what other providers have added stay as they are. List it after those providers.
+
+    Args:
+        max_tokens: The budget of a request: instructions, tool schemas and messages.
+        client: Writes the summaries. The default is the agent's own, with its chat middleware.
+        count_tokens: The number of tokens in a text. The default estimates three bytes a token.
+    """
+
+    def __init__(
+        self,
+        max_tokens: int,
+        *,
+        client: SupportsChatGetResponse | str | None = None,
+        count_tokens: Callable[[str], int] = estimate_tokens,
+    ) -> None:
+        if not isinstance(max_tokens, int) or max_tokens < 2 * _LEAST_ROOM:
+            raise ValueError(f"max_tokens= takes a whole number from {2 * _LEAST_ROOM} up, not {max_tokens!r}.")
+        self._ruler = Ruler(max_tokens, count_tokens)
+        self._client = None if client is None else as_client(client)
+        self._summaries: WeakKeyDictionary[Run, Summary] = WeakKeyDictionary()
+
+    async def before_model_call(self, ctx: ChatContext) -> ChatContext:
+        """Return the context with messages that fit the budget."""
+        if not ctx.messages or SUMMARY_REQUEST in ctx.messages[0].metadata:
+            return ctx
+        run, ruler = ctx._run or Run(), self._ruler
+        summary = self._summaries.get(run) or _stored_summary(run)
+        room = ruler.budget - ruler.frame(ctx)
+        if not summary.text and ruler.messages(ctx.messages) <= room:
+            return ctx
+        if room < _LEAST_ROOM:
+            raise ContextWindowError(
+                f"The instructions and tool schemas take {ruler.budget - room} of the {ruler.budget} tokens that "
+                "Compaction allows. Raise max_tokens=, or offer fewer tools, as with ToolSearch."
+            )
+        outline = Outline(ctx, run)
+        pinned = ruler.messages(outline.pinned)
+        if pinned + _LEAST_ROOM > room:
+            logger.warning("The input and added context take %d tokens, and leave Compaction no room.", pinned)
+            room = pinned + max(ruler.budget // 4, _LEAST_ROOM)
+        messages = self._trim_old_results(outline.view(summary), room)
+        if ruler.messages(messages) > room:
+            summary = self._summaries[run] = await self._summarize(ctx, run, outline, summary, room - pinned)
+            messages = self._trim_old_results(outline.view(summary), room)
+        await self._store(run, summary)
+        return ctx.replace(messages=self._trim_newest_results(messages, room))
+
+    async def aclose(self) -> None:
+        """Close the client that writes the summaries, if one was given."""
+        await close(self._client)
+
+    def _trim_old_results(self, messages: list[Message], room: int) -> list[Message]:
+        """The oldest go first. Those that the model has yet to read are spared."""
+        excess = self._ruler.messages(messages) - room
+        for index, message in enumerate(messages[: _newest_results(messages)]):
+            if excess > 0 and message.role == "tool":
+                messages[index] = self._as_old(message)
+                excess -= self._ruler.messages([message]) - self._ruler.messages([messages[index]])
+        return messages
+
+    def _trim_newest_results(self, messages: list[Message], room: int) -> list[Message]:
+        """They share the room that is left. What a short one does not need goes to the longer ones."""
+        ruler, first = self._ruler, _newest_results(messages)
+        room -= ruler.messages(messages[:first])
+        by_size = sorted(range(first, len(messages)), key=lambda index: ruler.messages([messages[index]]))
+        for done, index in enumerate(by_size):
+            share = room // (len(by_size) - done)
+            if ruler.messages([messages[index]]) > share:
+                bare = ruler.messages([self._trimmed(messages[index], 0)])
+                messages[index] = self._trimmed(messages[index], share - bare - 1)
+            room -= ruler.messages([messages[index]])
+        return messages
+
+    def _as_old(self, message: Message) -> Message:
+        if message.role != "tool":
+            return message
+        return message.encoded(self, lambda message: self._trimmed(message, _KEPT_OF_OLD_RESULT))
+
+    def _trimmed(self, message: Message, size: int) -> Message:
+        trimmed = message.with_parts(
+            ToolResult(result.call_id, self._ruler.clip(result.text, size) + _TRIMMED, result.is_error)
+            for result in message.tool_results
+        )
+        # A copy either way, as a message that caches itself would be freed only by the cycle collector.
+        return min(message.with_parts(message.parts), trimmed, key=lambda choice: self._ruler.messages([choice]))
+
+    async def _summarize(self, ctx: ChatContext, run: Run, outline: Outline, old: Summary, room: int) -> Summary:
+        """Keep the newest messages that fit half of the room, so that the next summary is not due at once."""
+        ruler = self._ruler
+        size = max(room // 4 - ruler.messages(Summary(" ").as_messages()), room // 8)
+        exchanges = outline.exchanges_after(old)
+        kept, used = len(exchanges), 0
+        for exchange in reversed(exchanges):
+            if not outline.is_pinned(exchange):
+                is_newest = exchange is exchanges[-1]
+                used += ruler.messages(exchange if is_newest else map(self._as_old, exchange))
+                if used > room // 2 and not (is_newest and exchange[0].tool_calls):
+                    break
+            kept -= 1
+        covered = [message for exchange in exchanges[:kept] for message in exchange]
+        freed = [self._as_old(m) for exchange in exchanges[:kept] if not outline.is_pinned(exchange) for m in exchange]
+        if ruler.messages([*old.as_messages(), *freed]) <= room // 4:  # It is the newest results that are too long.
+            return old
+        client = self._client and ChatTelemetryLayer(self._client)
+        if (writer := client or run.client) is None:
+            raise ValueError("Outside an agent, Compaction needs a client= to write its summaries.")
+        text = await summarize(writer, ctx, ruler, old.text, covered, size)
+        return Summary(text, outline.position_of_last(len(exchanges) - kept))
+
+    async def _store(self, run: Run, summary: Summary) -> None:
+        """A summary is stored once all that it covers is. The last input stays in the tail, for `resume`."""
+        journal = run.journal
+        if journal and summary != _stored_summary(run) and summary.end <= journal.start + len(journal.messages):
+            start = min(summary.end, journal.start + last_input(journal.messages)[0])
+            await journal.update_state(summary=summary._asdict(), start=start)
+
+
+def _stored_summary(run: Run) -> Summary:
+    return Summary(**run.journal.state.get("summary", {})) if run.journal else Summary()
+
+
+def _newest_results(messages: Sequence[Message]) -> int:
+    """Where the results begin that the messages end in."""
+    index = len(messages)
+    while index and messages[index - 1].role == "tool":
+        index -= 1
+    return index

@@ -1,0 +1,190 @@
+"""History in a SQL database: all that SQLite and PostgreSQL have in common.
+
+A run holds a lease on its session and renews it. Each of its writes checks, in the same transaction, that the lease
+is still its own, so one that has stalled cannot write once another has taken over.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from ..cancellation import uninterrupted
+from ..databases import Database, Schema
+from ..errors import SessionError
+from ..messages import Message
+from ..resources import Closing
+from .history import FORMAT, OWNER, HistoryProvider, StoredSession
+from .holders import is_gone, new_holder
+from .turns import take_turn
+
+T = TypeVar("T")
+_TABLES = """
+CREATE TABLE agent_sessions (
+    id {name} PRIMARY KEY, owner TEXT, length INTEGER NOT NULL, start INTEGER NOT NULL, state TEXT NOT NULL,
+    updated DOUBLE PRECISION NOT NULL, last_write TEXT
+);
+CREATE INDEX agent_sessions_owner ON agent_sessions (owner, id);
+CREATE TABLE agent_messages (
+    session {name} NOT NULL REFERENCES agent_sessions ON DELETE CASCADE, position INTEGER NOT NULL,
+    message TEXT NOT NULL, PRIMARY KEY (session, position)
+);
+CREATE TABLE agent_leases (session {name} PRIMARY KEY, holder TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL);
+CREATE TABLE agent_records (id {name} PRIMARY KEY, session {name} NOT NULL, record TEXT NOT NULL);
+CREATE INDEX agent_records_session ON agent_records (session)
+"""
+
+HOLDS_LEASE = "SELECT 1 FROM agent_leases WHERE session = :session AND holder = :holder"
+UPSERT_SESSION = """
+INSERT INTO agent_sessions AS s (id, owner, length, start, state, updated, last_write)
+SELECT :session, :owner, :count, coalesce(:start, 0), coalesce(:state, '{}'), :now, :write WHERE :condition
+ON CONFLICT (id) DO UPDATE SET
+    owner = CASE WHEN s.length = 0 THEN excluded.owner ELSE s.owner END, length = s.length + excluded.length,
+    start = coalesce(:start, s.start), state = coalesce(:state, s.state),
+    updated = excluded.updated, last_write = excluded.last_write
+"""
+_CLAIM = """
+INSERT INTO agent_leases AS l VALUES (:session, :holder, :now + :lease)
+ON CONFLICT (session) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
+WHERE l.expires < :now OR l.holder IN (:holder, :gone) RETURNING 1
+"""
+_RENEW = "UPDATE agent_leases SET expires = :now + :lease WHERE session = :session AND holder = :holder"
+_RELEASE = "DELETE FROM agent_leases WHERE session = :session AND holder = :holder"
+_LOAD = """
+SELECT -1, state, owner FROM agent_sessions WHERE id = :session UNION ALL
+SELECT position, message, NULL FROM agent_messages
+WHERE session = :session AND position >= (SELECT start FROM agent_sessions WHERE id = :session) ORDER BY 1
+"""
+
+
+class StoreError(SessionError):
+    """The store failed, or the lease was lost. The same run may succeed if it is resumed."""
+
+
+def history_schema(name_type: str) -> Schema:
+    """`name_type` is the type of a text column that sorts by code point."""
+    return Schema("history", FORMAT, _TABLES.format(name=name_type).split(";"), StoreError)
+
+
+class SQLHistoryProvider(HistoryProvider, Closing):
+    """Statements have `:name` parameters. `:now` is the database's clock, in seconds since 1970."""
+
+    def __init__(self, database: Database[Any], lease: float) -> None:
+        if not lease > 0:
+            raise ValueError(f"lease= takes a number of seconds above 0, not {lease!r}.")
+        self._database = database
+        self._lease = float(lease)
+        self._holders: dict[str, str] = {}
+
+    @abstractmethod
+    async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
+        """Run one statement, and `read` its rows off the event loop."""
+
+    @abstractmethod
+    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
+        """Run one statement, and tell whether it returned a row."""
+
+    @abstractmethod
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
+        """Upsert the session and add the messages, exactly once, unless there is a `holder` who has lost the lease."""
+
+    async def get_messages(self, session: str) -> Sequence[Message]:
+        statement = "SELECT message FROM agent_messages WHERE session = :session ORDER BY position"
+        return await self._query(statement, {"session": session}, lambda rows: [_decode(text) for (text,) in rows])
+
+    async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
+        if messages:
+            await self._write(session, messages, owner=messages[0].metadata.get(OWNER))
+
+    async def get_session(self, session: str) -> StoredSession:
+        def read(rows: list[Any]) -> StoredSession:
+            (_, state, owner), *messages = rows or [(-1, "{}", None)]
+            return StoredSession([_decode(text) for _, text, _ in messages], owner, json.loads(state))
+
+        return await self._query(_LOAD, {"session": session}, read)
+
+    async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
+        await self._write(session, (), state=encode(state), start=state.get("start", 0))
+
+    async def list_sessions(
+        self, *, user: str | None = None, idle_for: timedelta | None = None, after: str = "", limit: int | None = None
+    ) -> list[str]:
+        statement = "SELECT id FROM agent_sessions WHERE id > :after"
+        statement += "" if user is None else " AND owner = :user"
+        statement += "" if idle_for is None else " AND updated <= :now - :idle"
+        statement += " ORDER BY id" + ("" if limit is None else " LIMIT :limit")
+        values = {"user": user, "idle": (idle_for or timedelta()).total_seconds(), "after": after, "limit": limit}
+        return await self._query(statement, values, lambda rows: [session for (session,) in rows])
+
+    async def delete_session(self, session: str) -> None:
+        async with self._hold(session):
+            await self._query("DELETE FROM agent_records WHERE session = :session", {"session": session}, list)
+            await self._query("DELETE FROM agent_sessions WHERE id = :session", {"session": session}, list)
+
+    async def aclose(self) -> None:
+        """Close the connections. Nothing is lost if this is never called, and the store can be used again."""
+        await self._database.aclose()
+
+    @asynccontextmanager
+    async def lock(self, session: str) -> AsyncIterator[None]:
+        """Runs of this process queue in memory, and only the first of them asks the database."""
+        async with take_turn((self._place, session)):
+            with new_holder() as holder:
+                lease = {"session": session, "holder": holder, "lease": self._lease}
+                renewal = None
+                try:
+                    await self._claim(lease)
+                    self._holders[session] = holder
+                    renewal = asyncio.create_task(self._keep_renewing(lease))
+                    yield
+                finally:
+                    self._holders.pop(session, None)
+                    await uninterrupted(self._release(lease, renewal))
+
+    async def _claim(self, lease: dict[str, Any]) -> None:
+        gone, pause = "", 0.005
+        while not await uninterrupted(self._change_lease(_CLAIM, lease | {"gone": gone})):
+            holders = await self._query("SELECT holder FROM agent_leases WHERE session = :session", lease, list)
+            gone = next((holder for (holder,) in holders if is_gone(holder)), "")
+            await asyncio.sleep(0 if gone else pause)
+            pause = min(pause * 2, 0.25)
+
+    async def _keep_renewing(self, lease: dict[str, Any]) -> None:
+        """On the run's own loop, so that a loop which hangs loses its sessions as a stopped process does."""
+        while True:
+            await asyncio.sleep(self._lease / 3)
+            with suppress(StoreError):  # The run learns of it with its next write.
+                await self._change_lease(_RENEW, lease)
+
+    async def _release(self, lease: dict[str, Any], renewal: asyncio.Task[None] | None) -> None:
+        if renewal:
+            renewal.cancel()
+        with suppress(StoreError, TimeoutError):  # The lease then runs out by itself.
+            async with asyncio.timeout(min(self._lease, 2)):
+                await self._change_lease(_RELEASE, lease)
+
+    async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
+        values = {"session": session, "holder": self._holders.get(session), "count": len(messages)}
+        if not await self._append(values | dict.fromkeys(("owner", "start", "state", "write")) | changes, messages):
+            raise StoreError(
+                f"Another run took over session {session!r} after this one had stalled for more than its lease of "
+                f"{self._lease:g} s. This step was not saved."
+            )
+
+
+def encode(value: object) -> str:
+    """JSON that any database takes as text: a NUL and half a surrogate pair are escaped, other characters not."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise SessionError(f"Only JSON values can be stored, in metadata too: {error}") from error
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _decode(text: str) -> Message:
+    return Message.from_dict(json.loads(text))

@@ -1,0 +1,57 @@
+"""History in a SQLite file."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from ..messages import Message
+from ..sqlite import SQLiteDatabase
+from .sql import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+
+T = TypeVar("T")
+
+
+class SQLiteHistoryProvider(SQLHistoryProvider):
+    """Keeps sessions in a file, which the processes of one machine can share.
+
+    Args:
+        path: The file. It and its folder are made on first use.
+        lease: After how many seconds without a sign of life a run's session may be taken over.
+    """
+
+    _database: SQLiteDatabase
+
+    def __init__(self, path: str | os.PathLike[str], *, lease: float = 10) -> None:
+        super().__init__(SQLiteDatabase(path, history_schema("TEXT")), lease)
+
+    @property
+    def _place(self) -> Hashable:
+        return id(self) if self._database.path == ":memory:" else self._database.path
+
+    async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
+        transact = self._database.read if statement.lstrip().startswith("SELECT") else self._database.write
+        return await transact(lambda connection: read(_execute(connection, statement, values)))
+
+    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
+        # A power cut ends every holder, so a lease need not outlast one.
+        return bool(await self._database.write(lambda c: _execute(c, statement, values), durable=False))
+
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
+        def append(connection: sqlite3.Connection) -> bool:
+            if values["holder"] and not _execute(connection, HOLDS_LEASE, values):
+                return False
+            [(length,)] = _execute(connection, f"{UPSERT_SESSION} RETURNING length", {**values, "condition": True})
+            placed = enumerate(messages, length - len(messages))
+            rows = [(values["session"], position, encode(message.to_dict())) for position, message in placed]
+            connection.executemany("INSERT INTO agent_messages VALUES (?, ?, ?)", rows)
+            return True
+
+        return await self._database.write(append)
+
+
+def _execute(connection: sqlite3.Connection, statement: str, values: Mapping[str, Any]) -> list[Any]:
+    return connection.execute(statement, {**values, "now": time.time()}).fetchall()

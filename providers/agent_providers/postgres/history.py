@@ -1,0 +1,82 @@
+"""History in PostgreSQL.
+
+Every write is one statement, so a client that stalls never holds a row that the next holder of its session needs.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from agent_pipeline import Message
+from agent_pipeline.sessions.sql import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+
+from .database import Connection, PostgresDatabase
+
+T = TypeVar("T")
+
+# FOR SHARE makes a takeover wait for this write. `last_write` shows a repeat of one whose commit was never heard of.
+_APPEND = f"""
+WITH allowed AS (SELECT 1 WHERE CAST(:holder AS text) IS NULL OR EXISTS ({HOLDS_LEASE} FOR SHARE)),
+upserted AS (
+    {UPSERT_SESSION.replace(":condition", "EXISTS (TABLE allowed)")}
+    WHERE s.last_write IS DISTINCT FROM excluded.last_write RETURNING length
+),
+added AS (
+    INSERT INTO agent_messages SELECT :session, length - :count + number - 1, message
+    FROM upserted, unnest(CAST(:messages AS text[])) WITH ORDINALITY AS given (message, number)
+)
+TABLE allowed
+"""
+
+
+class PostgresHistoryProvider(SQLHistoryProvider):
+    """Keeps sessions in PostgreSQL, for any number of processes and machines.
+
+    Args:
+        dsn: A connection string, such as `postgresql://user:password@host/database`. Tables are made on first use.
+        lease: After how many seconds without a sign of life a run's session may be taken over.
+        max_connections: The size of the pool. A run uses a connection only while it loads or saves.
+        timeout: For how many seconds a server that has gone away is waited for, as during a restart.
+    """
+
+    _database: PostgresDatabase
+
+    def __init__(self, dsn: str, *, lease: float = 10, max_connections: int = 10, timeout: float = 15) -> None:
+        schema = history_schema('TEXT COLLATE "C"')
+        super().__init__(PostgresDatabase(dsn, schema, max_connections=max_connections, timeout=timeout), lease)
+        self._dsn_hash = hash(dsn)
+
+    @property
+    def _place(self) -> Hashable:
+        return "postgres", self._dsn_hash
+
+    async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
+        return await self._database.run(lambda connection: read(_execute(connection, statement, values)))
+
+    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
+        return await self._query(statement, values, bool)
+
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
+        write = os.urandom(8).hex()
+
+        def append(connection: Connection) -> bool:
+            texts = [encode(message.to_dict()) for message in messages]
+            return bool(_execute(connection, _APPEND, {**values, "write": write, "messages": texts}))
+
+        return await self._database.run(append)
+
+
+def _execute(connection: Connection, statement: str, values: Mapping[str, Any]) -> list[Any]:
+    cursor = connection.execute(_in_dialect(statement), values)
+    return cursor.fetchall() if cursor.description else []
+
+
+@cache
+def _in_dialect(statement: str) -> str:
+    # In binary, since psycopg escapes the text form of an array in Python.
+    statement = statement.replace(":now", "date_part('epoch', clock_timestamp())").replace(":messages", "%(messages)b")
+    return re.sub(r":(\w+)", r"%(\1)s", statement)
