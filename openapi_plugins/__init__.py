@@ -1,1 +1,24 @@
-"""OpenAPI documents as tools."""
+"""Any OpenAPI document as tools for an agent."""
+
+from .document.loading import load_openapi, parse_openapi
+from .document.model import OpenAPIDocument, Operation, Parameter, RequestBody, SecurityScheme
+from .errors import OpenAPIError
+from .exchange.oauth import ClientCredentials
+from .options import OpenAPIOptions
+from .plugin import OpenAPIPlugin
+from .tool import OpenAPITool
+
+__all__ = [
+    "ClientCredentials",
+    "OpenAPIDocument",
+    "OpenAPIError",
+    "OpenAPIOptions",
+    "OpenAPIPlugin",
+    "OpenAPITool",
+    "Operation",
+    "Parameter",
+    "RequestBody",
+    "SecurityScheme",
+    "load_openapi",
+    "parse_openapi",
+]

@@ -1,0 +1,1 @@
+"""From JSON or YAML of any OpenAPI version to one typed model."""

@@ -1,0 +1,96 @@
+"""A response as a tool's result."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from agent_pipeline import Audio, File, Image, ToolError
+from agent_pipeline.parts import Media
+
+from ..media_types import BINARY, essence, kind_of
+from ..schemas.rendering import clipped
+from .reading import json_or_none, read_at_most
+from .secrets import Secrets
+
+MOST_BYTES = 10 * 2**20
+MOST_CHARACTERS = 40_000
+_MOST_ERROR_BYTES = 2**16
+_LONGEST_ERROR = 2000
+
+
+async def read_result(response: httpx.Response, secrets: Secrets, limit: int) -> Any:
+    """`limit` is in characters."""
+    content, is_whole = await read_at_most(response, MOST_BYTES)
+    if not content:
+        return secrets.masked_result(_without_body(response))
+    media_type = essence(response.headers.get("content-type", ""))
+    kind = kind_of(media_type)
+    if kind in ("binary", "multipart") and (media_type or not _is_text(content)):
+        if not is_whole:
+            raise ToolError(f"The answer is a file ({media_type}) of over {MOST_BYTES >> 20} MB, which is too large.")
+        return _part(content, media_type, response)
+    text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    if kind == "json" or ((not media_type or len(text) > limit) and text.lstrip().startswith(("{", "["))):
+        with suppress(ValueError):
+            return _json(text, secrets, limit, is_whole)
+    text = secrets.masked_result(text)
+    if len(text) <= limit:
+        return text
+    note = f"\n[Cut: the answer has {'' if is_whole else 'over '}{len(text):,} characters. Do not guess the rest.]"
+    return text[: max(limit - len(note), 0)] + note
+
+
+def _json(text: str, secrets: Secrets, limit: int, is_whole: bool) -> Any:
+    from pydantic_core import from_json
+
+    from .shortening import shorten, size_of
+
+    value = secrets.masked_result(from_json(text, allow_partial=False if is_whole else "trailing-strings"))
+    return value if is_whole and size_of(value) <= limit else shorten(value, limit, is_whole=is_whole)
+
+
+def _is_text(content: bytes) -> bool:
+    """Only where the server does not say what it sends."""
+    return not re.search("[\0\ufffd]", content[:1000].decode(errors="replace")[:-1])
+
+
+def _part(content: bytes, media_type: str, response: httpx.Response) -> Media:
+    from email.message import Message
+
+    headers = Message()
+    headers["content-disposition"] = response.headers.get("content-disposition", "")
+    name = re.split(r"[/\\]", headers.get_filename() or "")[-1] or None
+    file = File(content, "" if media_type == BINARY else media_type, name=name)
+    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
+    return kind(content, file.media_type, name=name)
+
+
+def _without_body(response: httpx.Response) -> str:
+    """The status, and the headers where they are the answer."""
+    wants_headers = response.request.method in ("HEAD", "OPTIONS")
+    names = [name for name in response.headers if name == "location" or (wants_headers and name != "set-cookie")]
+    return "\n".join([_status(response), *(f"{name}: {response.headers[name]}" for name in names)])
+
+
+async def read_failure(response: httpx.Response, secrets: Secrets) -> str:
+    """The status and the API's own message."""
+    content = b""
+    with suppress(httpx.HTTPError, httpx.StreamError):
+        content, _ = await read_at_most(response, _MOST_ERROR_BYTES)
+    text = content.decode(response.encoding or "utf-8", "replace")
+    if (value := json_or_none(text)) is not None:
+        text = json.dumps(value, ensure_ascii=False)  # Without escapes, behind which a secret would not be found.
+    elif "html" in response.headers.get("content-type", ""):
+        text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", text).split())
+    message = clipped(secrets.masked(text.strip()), _LONGEST_ERROR).encode(errors="replace").decode()
+    wait = f" Retry-After: {response.headers['retry-after'][:40]}." if "retry-after" in response.headers else ""
+    return f"The API answered {_status(response)}.{wait} {message}".strip()
+
+
+def _status(response: httpx.Response) -> str:
+    return f"{response.status_code} {response.reason_phrase}".strip()

@@ -1,0 +1,115 @@
+"""One operation's way from arguments to a draft of the request."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import httpx
+
+from agent_pipeline import ToolContext, ToolError
+
+from ..api import Api
+from ..callbacks import outcome
+from ..document.model import Operation, Parameter
+from ..exchange.credentials import configured
+from ..exchange.redirects import adds_credentials
+from ..exchange.secrets import Secrets, is_secret_name
+from .arguments import Binder
+from .draft import Draft, draft_of
+from .files import is_content
+from .inputs import Input, Inputs
+from .servers import base_url, server_of
+
+_KEY_HEADER = "Idempotency-Key"
+NO_SERVER = "the document names no server that can be reached; give the plugin a server_url"
+
+
+class RequestBuilder:
+    def __init__(self, operation: Operation, api: Api, *, sends_key: bool) -> None:
+        self.operation = operation
+        self.server = server_of(operation, api.options.get("server_url"), api.document.url)
+        self._api = api
+        self._sends_key = sends_key
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        operation = replace(self.operation, parameters=[p for p in self.operation.parameters if not self._fills(p)])
+        return Inputs(operation, self.server, self._api.request_views, self._api.options)
+
+    def _fills(self, parameter: Parameter) -> bool:
+        """Many documents list a credential among the parameters too. The model need not see it, if we have it."""
+        requirements = configured(self.operation, self._api.credentials)
+        filled = {(scheme.location, scheme.parameter.lower()) for each in requirements for scheme in each.values()}
+        if self._sends_key:
+            filled.add(("header", _KEY_HEADER.lower()))
+        return (parameter.location, parameter.name.lower()) in filled
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        """Build the request, with stand-ins for the fixed values that only a run can give."""
+        settings, variables = (
+            self._api.options.get("fixed_arguments") or {},
+            self.server.variables if self.server else {},
+        )
+        fixed = {each: settings[key] for each, key in self.inputs.fixed.items() if not callable(settings[key])}
+        for each in self.inputs.fixed.keys() - fixed.keys():
+            if each.location in ("path", "server"):
+                fixed[each] = (each.location == "server" and variables[each.own_name].default) or "1"
+            elif each.path == ():
+                fixed[each] = None
+        self._draft(arguments, fixed)
+
+    async def build(
+        self, arguments: Mapping[str, Any], context: ToolContext, secrets: Secrets
+    ) -> tuple[httpx.URL, Draft]:
+        """The server's URL, and the draft."""
+        settings = self._api.options.get("fixed_arguments") or {}
+        values = {key: await outcome(settings[key], context) for key in dict.fromkeys(self.inputs.fixed.values())}
+        fixed = {each: _plain(values[key]) for each, key in self.inputs.fixed.items()}
+        base, draft = self._draft(arguments, fixed)
+        given = [(each.own_name, value) for each, value in fixed.items() if isinstance(value, str)]
+        for name, value in [*given, *base.params.multi_items(), ("password", base.password)]:
+            if is_secret_name(name):
+                secrets.add_named(name, value)
+        if self._sends_key:
+            draft.put("header", _KEY_HEADER, context.idempotency_key)
+        return base, draft
+
+    def _draft(self, arguments: Mapping[str, Any], fixed: Mapping[Input, Any]) -> tuple[httpx.URL, Draft]:
+        if not self.server:
+            raise ToolError(f"Nothing was sent: {NO_SERVER}.")
+        api, body = self._api, self.operation.body
+        binder = Binder(self.inputs, api.request_views, api.validator, needs_body=bool(body and body.required))
+        values = binder.bind(arguments, fixed)
+        variables = {
+            e: str(value) for e, value in values.outside.items() if e.location == "server" and value is not None
+        }
+        base = base_url(
+            self.server,
+            {each.own_name: value for each, value in variables.items() if each in fixed},
+            {each.own_name: value for each, value in variables.items() if each not in fixed},
+            has_credentials=self._has_credentials,
+        )
+        try:
+            draft = draft_of(self.operation, base, values, api.request_views)
+            draft.request()
+        except (ValueError, TypeError, LookupError, RecursionError, httpx.InvalidURL) as error:
+            reason = error.reason if isinstance(error, UnicodeEncodeError) else error
+            raise ToolError(f"Nothing was sent: a value cannot be written into the request ({reason}).") from None
+        return base, draft
+
+    @cached_property
+    def _has_credentials(self) -> bool:
+        api = self._api
+        in_fixed = any(each.location == "header" or is_secret_name(each.own_name) for each in self.inputs.fixed)
+        in_options = configured(self.operation, api.credentials) or api.options.get("auth")
+        return bool(in_fixed or in_options or adds_credentials(api.pool.client))
+
+
+def _plain(value: Any) -> Any:
+    """A program's own ids and times may be objects."""
+    from pydantic_core import to_jsonable_python
+
+    return value if is_content(value) else to_jsonable_python(value)

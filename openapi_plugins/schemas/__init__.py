@@ -1,0 +1,1 @@
+"""The JSON Schemas of a document: merged, shown to the model, and checked against."""

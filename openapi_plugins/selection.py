@@ -1,0 +1,51 @@
+"""Which operations an option such as `include` means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from .errors import OpenAPIError, choices
+
+if TYPE_CHECKING:
+    from .document.model import Operation
+    from .options import Selection, Selector
+
+_METHODS = {"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH", "TRACE", "QUERY"}
+
+
+def select(option: str, selection: Selection | None, operations: Sequence[Operation], warnings: list[str]) -> set[int]:
+    """Indexes into `operations`. A name that fits nothing is an error, since a typo could switch off a guard."""
+    if isinstance(selection, bool | None):
+        return set(range(len(operations))) if selection else set()
+    selected: set[int] = set()
+    for selector in [selection] if isinstance(selection, str) or callable(selection) else selection:
+        if not (isinstance(selector, str) or callable(selector)):
+            raise TypeError(f"{option}= takes strings and predicates, not {type(selector).__name__}.")
+        found = {index for index, operation in enumerate(operations) if _fits(selector, operation)}
+        if not found and isinstance(selector, str) and selector.upper() not in _METHODS:
+            if not _is_glob(selector):
+                known = (name for operation in operations for name in (operation.id, *operation.tags))
+                raise OpenAPIError(f"{option}= has {selector!r}, which fits no operation. {choices(selector, known)}")
+            warnings.append(f"{option}: {selector!r} fits no operation.")
+        selected |= found
+    return selected
+
+
+def _is_glob(selector: str) -> bool:
+    return any(mark in selector for mark in "*?[")
+
+
+def _fits(selector: Selector, operation: Operation) -> bool:
+    if callable(selector):
+        return bool(selector(operation))
+    method, space, path = selector.partition(" ")
+    if method.upper() == operation.method and (
+        not space or path == operation.path or fnmatchcase(operation.path, path)
+    ):
+        return True
+    names = [operation.id, *operation.tags, operation.path]
+    if method == "*" and space:
+        names.append(operation.route)
+    return selector in names or (_is_glob(selector) and any(fnmatchcase(name, selector) for name in names))
