@@ -38,6 +38,10 @@ class IncompleteResponseError(ModelError):
     """The answer broke off before the service said that it was complete."""
 
 
+class NoAnswerError(ModelError):
+    """The service could not be reached, or did not answer in time."""
+
+
 class ToolError(AgentError):
     """A tool refused a call or failed. The model reads the message, so keep secrets out of it."""
 

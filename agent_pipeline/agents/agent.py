@@ -12,7 +12,7 @@ from ..context_provider import ContextProvider
 from ..contexts import AgentContext, ChatContext, FunctionContext
 from ..middleware.marks import Middleware
 from ..options import ChatOptions, Limits
-from ..parts import ToolResult
+from ..parts import ToolCall, ToolResult
 from ..protocols import SupportsChatGetResponse
 from ..responses import AgentResponse, ChatResponse
 from ..sessions.history import HistoryProvider
@@ -92,6 +92,10 @@ class Agent(BaseAgent):
     def history(self) -> HistoryProvider:
         """Where this agent's sessions are kept."""
         return self._raw.history
+
+    async def pending(self, session: str, *, user: str | None = None) -> Sequence[ToolCall]:
+        """The calls that wait for approval in a session. Nothing is run."""
+        return await self._raw.pending(session, user)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A setting that is changed later, such as `agent.client`, holds from the next run on."""

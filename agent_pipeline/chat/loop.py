@@ -17,13 +17,11 @@ from ..options import Limits
 from ..parts import Part, ToolCall, ToolResult
 from ..protocols import SupportsChatGetResponse
 from ..responses import ChatResponse
-from ..sessions.pairing import last_turn, paired
+from ..sessions.pairing import REPAIR, last_turn, paired
 from .invoker import Invoker
 from .run import Run
 from .turn import TURN_ID, ToolTurn
 
-REPAIR = "output_repair"
-"""The key, in a user message's metadata, that marks it as our request to repair an answer."""
 _MOST_REPAIRS = 2
 
 

@@ -32,6 +32,7 @@ class ToolContext:
 
     Attributes:
         idempotency_key: Differs from call to call, and stays the same when `resume` runs a call again.
+        result_chars: The length past which the result is cut. A tool can shorten its own more wisely.
     """
 
     session: str | None = None
@@ -39,6 +40,7 @@ class ToolContext:
     deps: Any = field(default=None, repr=False)
     call: ToolCall | None = None
     idempotency_key: str = field(default_factory=lambda: os.urandom(16).hex())
+    result_chars: int | None = None
     _run: Run | None = field(default=None, repr=False)
     _suspension: Suspension | None = field(default=None, repr=False)
 
