@@ -1,0 +1,102 @@
+"""A chat model in this process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import aclosing
+from typing import Any
+
+from agent_pipeline import (
+    ChatContext,
+    ChatResponse,
+    IncompleteResponseError,
+    Message,
+    RawChatClient,
+    ToolCall,
+    Update,
+    Usage,
+)
+
+from .engine import Engine, engine_for
+from .grammar import reply_grammar
+from .guesses import objection
+from .prompt import Prompt, offered_tools, refuse_media
+from .reply import Reply
+
+_DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+_DEFAULT_MAX_OUTPUT_TOKENS = 2048
+
+
+class LocalClient(RawChatClient):
+    """A chat model that runs in this process, with no key. It is downloaded and loaded on first use.
+
+    Args:
+        model: A Hugging Face id, or a folder with `config.json`, `tokenizer.json` and safetensors weights.
+    """
+
+    provider = "local"
+
+    def __init__(self, model: str | os.PathLike[str] = _DEFAULT_MODEL) -> None:
+        self.model = os.fspath(model)
+        self._engine: Engine | None = None
+
+    async def load(self) -> None:
+        """Download and load the model now, as a server should when it starts, and not in the first run."""
+        await self._loaded_engine()
+
+    async def aclose(self) -> None:
+        """Let go of the model. Its memory is freed once no other client uses it."""
+        self._engine = None
+
+    async def get_response(self, ctx: ChatContext) -> ChatResponse:
+        """Make one model call, and a second if the first reply guesses an id."""
+        refuse_media(ctx.messages)
+        first = await self._complete(ctx)
+        may_choose = ctx.options.tool_choice in (None, "auto", "required") and len(ctx.tools) > 1
+        if not (may_choose and (exchange := objection(ctx, first.messages[0]))):
+            return first
+        # Only once, since an id may be new or spelled out. The first reply's text stays: it may have been streamed.
+        second = await self._complete(ctx.replace(messages=[*ctx.messages, *exchange]))
+        said = [part for part in first.messages[0].parts if not isinstance(part, ToolCall)]
+        message = Message("assistant", [*said, *second.messages[0].parts])
+        return second.replace(messages=[message], usage=first.usage + second.usage)
+
+    async def _complete(self, ctx: ChatContext) -> ChatResponse:
+        engine = await self._loaded_engine()
+        reply = Reply(may_call=bool(offered_tools(ctx)))
+        async with aclosing(engine.generate(_request(ctx, engine.control_tokens))) as chunks:
+            async for chunk in chunks:
+                delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason
+                for part in reply.read(delta.content or "", delta.reasoning_content or "", last=bool(reason)):
+                    if ctx.emit:
+                        await ctx.emit(Update(part))
+                if reason in ("stop", "length"):
+                    message = reply.message()
+                    return ChatResponse(
+                        [message],
+                        usage=Usage(chunk.usage.prompt_tokens, chunk.usage.completion_tokens),
+                        finish_reason="tool_calls" if message.tool_calls and reason == "stop" else reason,
+                        model=self.model,
+                    )
+        raise IncompleteResponseError(f"{self.model} stopped before its answer was complete.")
+
+    async def _loaded_engine(self) -> Engine:
+        engine = self._engine = self._engine or engine_for(self.model)
+        await engine.load()
+        return engine
+
+
+def _request(ctx: ChatContext, control_tokens: Mapping[str, int]) -> dict[str, Any]:
+    options = ctx.options
+    thinks = options.reasoning_effort not in (None, "none")
+    grammar = reply_grammar(ctx, control_tokens, thinks=thinks)
+    return {
+        "messages": Prompt(control_tokens).turns(ctx),
+        "temperature": options.temperature or 0,
+        "max_tokens": options.max_output_tokens or _DEFAULT_MAX_OUTPUT_TOKENS,
+        "enable_thinking": thinks,
+        "grammar": grammar,
+        "grammar_type": "lark" if grammar else None,
+        **options.extra,
+    }
