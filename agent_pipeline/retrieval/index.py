@@ -12,6 +12,8 @@ from ..telemetry.spans import Operation, operation
 from .documents import Document, Hit
 
 Where: TypeAlias = Mapping[str, Any]
+MEMORY_OF = "memory_of"
+"""The key, in the metadata of a memory, of the user whom it belongs to."""
 
 
 class Embedder(Protocol):
@@ -22,6 +24,13 @@ class Embedder(Protocol):
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
         """One vector for each text, in order, without blocking the event loop. They need not have unit length."""
+
+
+def checked_embedder(embedder: Embedder | None) -> Embedder | None:
+    name = getattr(embedder, "name", None)
+    if embedder is not None and not (hasattr(embedder, "embed") and name and isinstance(name, str)):
+        raise TypeError("embedder= takes an object with a name and an embed method, such as LocalEmbedder().")
+    return embedder
 
 
 def embeddings_span(model: str, provider: str) -> AbstractContextManager[Operation]:
@@ -52,3 +61,9 @@ class Index(Closing, ABC):
     @abstractmethod
     async def search(self, query: str, *, limit: int = 10, where: Where | None = None) -> list[Hit]:
         """At most `limit` passages, best first. The query is plain text, and never syntax."""
+
+
+def checked_index(index: Index) -> Index:
+    if not hasattr(index, "search"):
+        raise TypeError(f"Pass an index, such as SQLiteIndex(path), not a {type(index).__name__}.")
+    return index

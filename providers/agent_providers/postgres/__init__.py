@@ -1,5 +1,6 @@
 """PostgreSQL, for sessions and documents that many processes share."""
 
 from .history import PostgresHistoryProvider
+from .index import PostgresIndex
 
-__all__ = ["PostgresHistoryProvider"]
+__all__ = ["PostgresHistoryProvider", "PostgresIndex"]

@@ -1,0 +1,120 @@
+"""Offers a model the few tools that it needs, out of very many."""
+
+from __future__ import annotations
+
+import asyncio
+import operator
+import re
+from collections.abc import Iterable, Sequence
+
+from ..context_provider import ContextProvider
+from ..contexts import ChatContext
+from ..messages import Message
+from ..telemetry.spans import operation
+from ..tools.collection import ToolSource, as_tools, is_toolset
+from ..tools.function import FunctionTool
+from ..tools.tool import Tool
+from .index import Embedder, checked_embedder
+from .quoting import check_sizes, request_of
+from .tool_catalog import Catalog
+from .words import checked_query
+
+_MOST_KEPT = 100  # With the rest of an agent's tools, this must stay below the 128 that OpenAI takes.
+_LISTED_NAME = re.compile(r"^- ([\w-]+):", re.MULTILINE)
+_LONGEST_SUMMARY = 150
+
+
+class ToolSearch(ContextProvider):
+    """Offers the best tools for each request, with those that give the ids which they need, and a tool to find more.
+
+    A tool that the model has found or called stays on offer in that session.
+
+    Args:
+        tools: Functions, tools and toolsets such as OpenAPI plugins. Do not give them to the agent as well.
+        embedder: Finds tools by meaning too. It needs NumPy.
+        limit: How many tools are offered for a request, and found by one search.
+        name: That of the tool for finding more.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[ToolSource] | ToolSource,
+        embedder: Embedder | None = None,
+        *,
+        limit: int = 10,
+        name: str = "find_tools",
+    ) -> None:
+        check_sizes(limit=limit)
+        sources = list(tools) if isinstance(tools, Iterable) else [tools]
+        self._toolsets = [source for source in sources if is_toolset(source)]
+        self._fixed = as_tools(source for source in sources if not is_toolset(source))
+        self._embedder = checked_embedder(embedder)
+        self._limit = limit
+        self._finder = FunctionTool(self._find_tools, name=name, idempotent=True)
+        self._catalog: Catalog | None = None
+
+    async def find(self, query: str, *, limit: int = 10) -> list[Tool]:
+        """At most `limit` tools, best first."""
+        text, tools = checked_query(query, limit), self._all_tools()
+        if not (text and tools):
+            return []
+        with operation("retrieval", "", {"gen_ai.data_source.id": "ToolSearch", "gen_ai.request.top_k": limit}):
+            catalog, vector = self._catalog, None
+            if not (catalog and len(tools) == len(catalog.tools) and all(map(operator.is_, tools, catalog.tools))):
+                catalog = self._catalog = await asyncio.to_thread(Catalog, tools)
+            if self._embedder:
+                from .vectors import unit_vectors
+
+                if catalog.vectors is None:
+                    catalog.vectors = await unit_vectors(self._embedder, catalog.texts)
+                [vector] = await unit_vectors(self._embedder, [text])
+            return (await asyncio.to_thread(catalog.rank, text, vector))[:limit]
+
+    async def before_run(self, ctx: ChatContext) -> ChatContext:
+        """Offer the best tools for the request, and those of a stored call that `resume` is about to run."""
+        best = await self.find(request_of(ctx), limit=self._limit)
+        last_turn = [message for message in ctx.messages if message.role != "tool"][-1:]
+        return self._offer(ctx.add(tools=[self._finder]), [*(tool.name for tool in best), *self._used_in(last_turn)])
+
+    async def before_model_call(self, ctx: ChatContext) -> ChatContext:
+        """Offer what was found or called so far."""
+        journal = ctx._run.journal if ctx._run else None
+        # Also kept in the session's state, since compaction drops the messages that tell of them.
+        key = f"tools_kept:{self._finder.name}"
+        stored = journal.state.get(key, []) if journal else []
+        used = [*stored, *self._used_in(journal.messages if journal else ()), *self._used_in(ctx.messages)]
+        known = {tool.name for tool in self._all_tools()}
+        latest_first = [name for name in dict.fromkeys(reversed(used)) if name in known][:_MOST_KEPT]
+        if journal and not set(latest_first) <= set(stored):
+            await journal.update_state(**{key: latest_first[::-1]})
+        return self._offer(ctx, latest_first)
+
+    def _all_tools(self) -> Sequence[Tool]:
+        """Toolsets are read anew each time, since a server's tools may change."""
+        return as_tools([*self._fixed, *self._toolsets])
+
+    def _offer(self, ctx: ChatContext, names: Iterable[str]) -> ChatContext:
+        """In a fixed order, so that a vendor's prompt cache holds while the set stays the same."""
+        missing = set(names) - {tool.name for tool in ctx.tools}
+        return ctx.add(tools=[tool for tool in self._all_tools() if tool.name in missing]) if missing else ctx
+
+    def _used_in(self, messages: Sequence[Message]) -> list[str]:
+        """The names of the tools that were called or found, in order."""
+        names: list[str] = []
+        searches: set[str] = set()
+        for message in messages:
+            names += [call.name for call in message.tool_calls]
+            searches.update(call.id for call in message.tool_calls if call.name == self._finder.name)
+            for result in message.tool_results:
+                names += _LISTED_NAME.findall(result.text) if result.call_id in searches else ()
+        return names
+
+    async def _find_tools(self, query: str) -> str:
+        """Find more tools. Only a few of many are on offer, so search before you conclude that none fits.
+
+        Args:
+            query: What you need to do, in a few words.
+        """
+        found = await self.find(query, limit=self._limit)
+        lines = [f"- {tool.name}: {' '.join(tool.description.split())[:_LONGEST_SUMMARY]}" for tool in found]
+        return "\n".join(["You can now call these tools:", *lines]) if found else "No tool was found. Try other words."
