@@ -38,12 +38,31 @@ from .tools.tool import Tool, ToolContext, ToolSettings
 
 # Imported on first use, so that a program starts without the stores that it does not need.
 _LAZY = {
+    "FolderReport": ".retrieval.folder",
+    "FallbackClient": ".chat.fallback",
+    "SQLiteHistoryProvider": ".sessions.sqlite",
+    "Compaction": ".sessions.compaction",
+    "Embedder": ".retrieval.index",
+    "Index": ".retrieval.index",
+    "SQLiteIndex": ".retrieval.sqlite",
+    "RagProvider": ".retrieval.rag",
+    "MemoryProvider": ".retrieval.memory",
+    "ToolSearch": ".retrieval.tool_search",
     "Document": ".retrieval.documents",
     "Hit": ".retrieval.documents",
 }
 
 if TYPE_CHECKING:
+    from .chat.fallback import FallbackClient
     from .retrieval.documents import Document, Hit
+    from .retrieval.folder import FolderReport
+    from .retrieval.index import Embedder, Index
+    from .retrieval.memory import MemoryProvider
+    from .retrieval.rag import RagProvider
+    from .retrieval.sqlite import SQLiteIndex
+    from .retrieval.tool_search import ToolSearch
+    from .sessions.compaction import Compaction
+    from .sessions.sqlite import SQLiteHistoryProvider
 else:
 
     def __getattr__(name: str) -> object:
@@ -70,10 +89,14 @@ __all__ = [
     "ChatOptions",
     "ChatResponse",
     "ChatTelemetryLayer",
+    "Compaction",
     "ContextProvider",
     "ContextWindowError",
     "Document",
+    "Embedder",
+    "FallbackClient",
     "File",
+    "FolderReport",
     "FunctionContext",
     "FunctionInvocationLayer",
     "HistoryProvider",
@@ -81,19 +104,24 @@ __all__ = [
     "Image",
     "InMemoryHistoryProvider",
     "IncompleteResponseError",
+    "Index",
     "Input",
     "LimitError",
     "Limits",
+    "MemoryProvider",
     "Message",
     "Middleware",
     "ModelError",
     "Next",
     "Part",
+    "RagProvider",
     "RateLimitError",
     "RawAgent",
     "RawChatClient",
     "Reasoning",
     "RunArguments",
+    "SQLiteHistoryProvider",
+    "SQLiteIndex",
     "SessionError",
     "StoredSession",
     "SupportsAgentRespond",
@@ -104,6 +132,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolResult",
+    "ToolSearch",
     "ToolSettings",
     "Update",
     "Usage",

@@ -11,6 +11,7 @@ from .contexts import AgentContext, ChatContext
 from .interruptions import attach_work, work_done
 from .middleware.marks import Middleware, Next, live
 from .responses import AgentResponse, ChatResponse, Response
+from .sessions.summaries import SUMMARY_REQUEST
 
 logger = getLogger("agent_pipeline")
 R = TypeVar("R", bound=Response)
@@ -57,6 +58,9 @@ class ContextProvider:
                 response: ChatResponse = await call_next(checked(await self.before_model_call(ctx), self))
                 return response
 
+            if ctx.messages and SUMMARY_REQUEST in ctx.messages[0].metadata:  # It is no part of the conversation.
+                summary: ChatResponse = await call_next(ctx)
+                return summary
             return await run_with_providers([self], ctx, call)
 
         return provide

@@ -1,5 +1,7 @@
 """Test your own agents, middleware and stores offline."""
 
+from .history import check_history
+from .index import check_index
 from .scripted import ScriptedClient
 
-__all__ = ["ScriptedClient"]
+__all__ = ["ScriptedClient", "check_history", "check_index"]
