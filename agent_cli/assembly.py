@@ -1,0 +1,176 @@
+"""The flags that describe an agent, and the agent that they make."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import pkgutil
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.progress import MofNCompleteColumn, Progress
+
+import agent_pipeline
+from agent_pipeline import Agent, BaseAgent, ContextProvider, Embedder, InMemoryHistoryProvider, Tool
+
+from . import terminal
+from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
+
+DATA_FOLDER = Path(click.get_app_dir("agent-pipeline"))
+_MOST_TOOLS = {"hosted": 64, "local": 12}
+_FLAGS: list[Callable[[Command], Command]] = [
+    click.option("--model", metavar="PREFIX:NAME", help="Such as openai:gpt-4o. By default, a model in this process."),
+    click.option("--instructions", metavar="TEXT", help="What the model should know or do."),
+    click.option("--mcp", metavar="COMMAND|URL", multiple=True, help="An MCP server. May be repeated."),
+    click.option(
+        "--documents",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A folder of Markdown, text, HTML and PDF files to answer from.",
+    ),
+    click.option("--embeddings", is_flag=True, help="Search documents and tools by meaning too, with a local model."),
+    click.option(
+        "--max-tools",
+        type=click.IntRange(1),
+        metavar="N",
+        help="With more tools than this, offer only those that a request needs.",
+        show_default=f"{_MOST_TOOLS['hosted']}, or {_MOST_TOOLS['local']} for a local model",
+    ),
+    click.option("--agent", metavar="MODULE:OBJECT", help="Your own agent, or a class or function that makes it."),
+    click.option("--store", type=click.Path(dir_okay=False, path_type=Path), help="The SQLite file for sessions."),
+    click.option("--yes", "-y", is_flag=True, help="Make requests that change something without asking."),
+]
+
+
+@dataclass(frozen=True)
+class Assembly:
+    apis: Apis
+    model: str | None
+    instructions: str | None
+    mcp: Sequence[str]
+    documents: Path | None
+    embeddings: bool
+    max_tools: int | None
+    agent: str | None
+    store: Path | None
+    yes: bool
+
+    async def build(self, resources: AsyncExitStack, *, stored: bool) -> BaseAgent:
+        agent = _import_agent(self.agent) if self.agent else Agent(self.model or "local:")
+        await resources.enter_async_context(agent)
+        if not isinstance(agent, Agent):
+            if any((self.model, self.instructions, self.mcp, self.documents, self.store, self.apis.openapi)):
+                raise click.UsageError(f"{self.agent} is not an Agent, so it takes no model, tools or documents.")
+            return agent
+        if self.agent and self.model:
+            agent.client = self.model
+        if self.instructions:
+            agent.instructions = f"{agent.instructions}\n\n{self.instructions}".strip()
+        is_local = getattr(agent.client, "provider", "") == "local"
+        toolsets = await self._toolsets(resources)
+        tools: list[Tool] = [tool for toolset in toolsets for tool in toolset.tools]
+        providers = list(agent.context_providers)
+        if self.store or (stored and isinstance(agent.history, InMemoryHistoryProvider)):
+            history = agent_pipeline.SQLiteHistoryProvider(self.store or DATA_FOLDER / "sessions.db")
+            providers = [
+                await resources.enter_async_context(history),
+                *(p for p in providers if p is not agent.history),
+            ]
+        embedder = self._embedder()
+        if self.documents:
+            providers.append(await _retrieval(self.documents, embedder, resources))
+        if len(tools) > (self.max_tools or _MOST_TOOLS["local" if is_local else "hosted"]):
+            terminal.note(f"There are {len(tools)} tools, so the model is offered those that a request needs.")
+            providers.append(agent_pipeline.ToolSearch(tools, embedder=embedder))
+        else:
+            agent.tools = [*agent.tools, *toolsets]
+        agent.context_providers = providers
+        if is_local:
+            await _load_local_model(agent.client)
+        return agent
+
+    async def _toolsets(self, resources: AsyncExitStack) -> list[Any]:
+        toolsets: list[Any] = await self.apis.load(ask_before_changes=not self.yes)
+        for plugin in toolsets:
+            report_warnings(await resources.enter_async_context(plugin))
+        for server in self.mcp:
+            with terminal.working("Connecting to the MCP server"):
+                toolsets.append(await resources.enter_async_context(self._mcp_tools(server)))
+        return toolsets
+
+    def _mcp_tools(self, server: str) -> Any:
+        from agent_providers.mcp import MCPTools
+
+        def may_change(definition: Any) -> bool:
+            return not (self.yes or (definition.annotations and definition.annotations.read_only_hint))
+
+        if server.startswith(("http://", "https://")):
+            return MCPTools.http(server, token=os.environ.get("MCP_TOKEN"), requires_approval=may_change)
+        command, *arguments = shlex.split(server) or [server]
+        return MCPTools.stdio(command, arguments, requires_approval=may_change)
+
+    def _embedder(self) -> Embedder | None:
+        if not self.embeddings:
+            return None
+        from agent_providers.local import LocalEmbedder
+
+        return LocalEmbedder()
+
+
+def agent_flags(command: Command) -> Command:
+    """Adds the flags, and hands them to the command as `assembly`."""
+
+    @wraps(command)
+    def with_assembly(**arguments: Any) -> Any:
+        return command(assembly=Assembly(*[arguments.pop(field.name) for field in fields(Assembly)]), **arguments)
+
+    decorated: Command = with_assembly
+    for flag in reversed([_FLAGS[0], openapi_flag, api_flags, *_FLAGS[1:]]):
+        decorated = flag(decorated)
+    return decorated
+
+
+def _import_agent(name: str) -> BaseAgent:
+    module, colon, attribute = name.rpartition(":")
+    if not colon:
+        raise click.UsageError("--agent takes MODULE:OBJECT, such as my_app:agent.")
+    path = Path(module)
+    sys.path.insert(0, str(path.parent.resolve()))
+    try:
+        found = pkgutil.resolve_name(f"{path.name.removesuffix('.py')}:{attribute}")
+    except (ImportError, AttributeError) as error:
+        raise click.UsageError(f"--agent {name}: {error}") from error
+    agent = found() if callable(found) and not isinstance(found, BaseAgent) else found
+    if not isinstance(agent, BaseAgent):
+        raise click.UsageError(f"--agent {name} is a {type(agent).__name__}, not an agent.")
+    return agent
+
+
+async def _retrieval(folder: Path, embedder: Embedder | None, resources: AsyncExitStack) -> ContextProvider:
+    key = hashlib.sha256(ascii((str(folder.resolve()), bool(embedder))).encode()).hexdigest()[:16]
+    index = await resources.enter_async_context(agent_pipeline.SQLiteIndex(DATA_FOLDER / f"index-{key}.db", embedder))
+    rag = agent_pipeline.RagProvider(index)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=terminal.aside, transient=True, disable=not terminal.aside.is_terminal) as bar:
+        task = bar.add_task("Indexing", total=None)
+        report = await rag.add_folder(folder, progress=lambda n, total, _: bar.update(task, completed=n, total=total))
+    for name, reason in report.failed.items():
+        terminal.warn(f"{name} was not read: {reason}")
+    if not (report.indexed or report.unchanged):
+        raise click.UsageError(f"{folder} has no Markdown, text, HTML or PDF file that could be read.")
+    terminal.note(f"Documents: {len(report.indexed)} indexed, {len(report.unchanged)} unchanged.")
+    return rag
+
+
+async def _load_local_model(client: Any) -> None:
+    # No spinner: the download draws its own bars.
+    try:
+        await client.load()
+    except ImportError as error:
+        raise click.UsageError(f"{error}. Or name a hosted model, as with --model openai:gpt-4o.") from error

@@ -1,0 +1,67 @@
+"""One turn of a chat: the run, the questions that it stops for, and the runs that go on from there."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+
+import click
+
+from agent_pipeline import AgentResponse, AgentStream, BaseAgent, ToolCall
+
+from . import terminal
+from .display import TurnDisplay
+
+
+class Conversation:
+    """The loop runs only while the agent does, so Ctrl-C either cancels a run or interrupts a question."""
+
+    def __init__(
+        self, runner: asyncio.Runner, session: str, *, approve_all: bool, shows_text: bool, trace: bool
+    ) -> None:
+        self.shows_text = shows_text
+        self._runner = runner
+        self._session = session
+        self._approve_all = approve_all
+        self._trace = None
+        if trace:
+            from .trace import Trace
+
+            self._trace = Trace.start()
+
+    def turn(self, agent: BaseAgent, text: str) -> AgentResponse:
+        try:
+            response = self._runner.run(self._show(agent.stream(text, session=self._session)))
+            while response.pending:
+                approvals = {call.id: self._decide(call) for call in response.pending}
+                rest = self._runner.run(self._show(agent.stream_resume(self._session, approvals)))
+                response = rest.replace(
+                    messages=(*response.messages, *rest.messages),
+                    usage=response.usage + rest.usage,
+                    sources=[*response.sources, *(hit for hit in rest.sources if hit not in response.sources)],
+                )
+            return response
+        finally:
+            if self._trace:
+                self._trace.print()
+
+    async def _show(self, stream: AgentStream) -> AgentResponse:
+        with TurnDisplay(shows_text=self.shows_text) as display:
+            async with stream:
+                async for update in stream:
+                    display.add(update.part)
+        return stream.response
+
+    def _decide(self, call: ToolCall) -> bool | str:
+        if self._approve_all:
+            return True
+        if not terminal.can_ask():
+            terminal.warn(f"{call.name} was refused, since there is no terminal to ask on. --yes allows it.")
+            return "Nobody was there to approve it."
+        # All of the arguments, however long: this is what the user agrees to.
+        terminal.aside.print(f"{terminal.one_line(call.name)} {terminal.as_json(call.arguments)}", style="yellow")
+        terminal.aside.print("Allow it? [y]es, [N]o, or say what to do instead: ", style="bold", end="")
+        if not (line := sys.stdin.readline()):
+            raise click.Abort
+        word = line.strip().lower()
+        return True if word in ("y", "yes") else False if word in ("", "n", "no") else line.strip()

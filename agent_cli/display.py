@@ -1,0 +1,73 @@
+"""A run as it happens: the answer as Markdown, and a line for each tool call and result."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import SegmentLines
+from rich.spinner import Spinner
+
+from agent_pipeline import Part, Text, ToolCall, ToolResult
+
+from . import terminal
+
+# Without HTML, which rich would drop: `List<String>` is text.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_LONGEST_LINE = 300
+
+
+class TurnDisplay:
+    def __init__(self, *, shows_text: bool) -> None:
+        self._shows_text = shows_text
+        self._pieces: list[str] = []
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            self, console=terminal.out if shows_text else terminal.aside, transient=True, refresh_per_second=8
+        )
+
+    def __enter__(self) -> Self:
+        if self._live.console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._live.stop()
+        self._finish_text()
+
+    def add(self, part: Part) -> None:
+        if isinstance(part, Text) and self._shows_text:
+            self._pieces.append(part.text)
+        elif isinstance(part, ToolCall):
+            self._line(f"→ {part.name} {terminal.as_json(part.arguments)}", "cyan")
+        elif isinstance(part, ToolResult):
+            kinds = (item.text if isinstance(item, Text) else repr(item) for item in part.parts)
+            self._line(f"← {' '.join(kinds)}", "red" if part.is_error else "dim")
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """Only the end of the text so far, since what has scrolled off the screen cannot be redrawn."""
+        if self._pieces:
+            lines = console.render_lines(self._markdown(), options, pad=False)
+            yield SegmentLines(lines[-max(1, console.height - 3) :], new_lines=True)
+        yield self._spinner
+
+    def _markdown(self) -> Markdown:
+        markdown = Markdown("", hyperlinks=False)
+        markdown.parsed = _PARSER.parse(terminal.harmless("".join(self._pieces)))
+        return markdown
+
+    def _finish_text(self) -> None:
+        if self._pieces:
+            markdown, self._pieces = self._markdown(), []
+            terminal.out.print(markdown)
+
+    def _line(self, text: str, style: str) -> None:
+        self._finish_text()
+        line = terminal.one_line(text[:_LONGEST_LINE]) + ("…" if len(text) > _LONGEST_LINE else "")
+        console = self._live.console if terminal.aside.is_terminal else terminal.aside
+        console.print(
+            line, style=style, no_wrap=console.is_terminal, overflow="ellipsis", soft_wrap=not console.is_terminal
+        )

@@ -1,0 +1,128 @@
+"""`agent-pipeline openapi`: a document as the model will see it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import httpx
+from rich.table import Table
+
+from agent_pipeline import Text, ToolResult
+from openapi_plugins import OpenAPIPlugin, OpenAPITool
+
+from . import terminal
+from .apis import Apis, api_flags, report_warnings
+
+_source = click.argument("openapi", metavar="SOURCE")
+_json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def openapi() -> None:
+    """See a document as the model will. SOURCE is its path or URL."""
+
+
+def _plugin(apis: Apis) -> OpenAPIPlugin:
+    [plugin] = asyncio.run(apis.load())
+    return plugin
+
+
+@openapi.command("list")
+@_source
+@api_flags
+@_json_flag
+def list_tools(apis: Apis, as_json: bool) -> None:
+    """List the tools."""
+    plugin = _plugin(apis)
+    rows = [
+        {"tool": t.name, "id": t.operation.id, "route": t.operation.route, "summary": t.description.partition("\n")[0]}
+        for t in plugin.tools
+    ]
+    if as_json:
+        terminal.write(terminal.as_json(rows, indent=2))
+    elif terminal.out.is_terminal:
+        table = Table("Operation", "Request", "Summary", box=None, pad_edge=False)
+        for column in table.columns:
+            column.overflow = "fold"
+        for row in rows:
+            table.add_row(*(terminal.one_line(row[key])[:200] for key in ("id", "route", "summary")))
+        terminal.out.print(table)
+    else:
+        for row in rows:
+            terminal.write("\t".join(map(terminal.one_line, row.values())))
+    terminal.note(f"{len(rows)} tools, named {plugin.name}-<operation>.")
+    if schemes := plugin.document.security_schemes.values():
+        terminal.note(f"Schemes for --credential: {', '.join(f'{scheme.name} ({scheme.type})' for scheme in schemes)}")
+    report_warnings(plugin)
+
+
+@openapi.command()
+@_source
+@click.argument("operation")
+@api_flags
+def show(apis: Apis, operation: str) -> None:
+    """Print a tool's name, description and schema. OPERATION is its id, its name or "METHOD /path"."""
+    tool = _plugin(apis).tool(operation)
+    definition = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    terminal.write(terminal.as_json(definition, indent=2))
+
+
+@openapi.command()
+@_source
+@click.argument("operation")
+@click.argument("arguments", nargs=-1)
+@api_flags
+@click.option("--dry-run", is_flag=True, help="Print the request, without its secrets, and send nothing.")
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Save a file that the API returns.")
+def call(apis: Apis, operation: str, arguments: Sequence[str], dry_run: bool, output: Path | None) -> None:
+    """Call a tool as the model would. ARGUMENTS are NAME=VALUE pairs, or one JSON object."""
+    tool = _plugin(apis).tool(operation)
+    values = _values(arguments, tool)
+    if dry_run:
+        request = asyncio.run(tool.preview(values))
+        request.headers.update({header.partition("=")[0]: "***" for header in apis.header})
+        terminal.write(_as_text(request))
+        return
+    with terminal.working(tool.operation.route):
+        result = ToolResult("", asyncio.run(tool.invoke(values)))
+    file = next((part for part in result.parts if not isinstance(part, Text)), None)
+    if output:
+        output.write_bytes(file.data or b"" if file else result.text.encode())
+    else:
+        terminal.write(f"{file!r}. --output saves it." if file else result.text)
+
+
+def _values(arguments: Sequence[str], tool: OpenAPITool) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for argument in arguments:
+        name, equals, text = argument.partition("=")
+        if argument.lstrip().startswith("{"):
+            try:
+                values |= json.loads(argument)
+            except ValueError as error:
+                raise click.UsageError(f"The arguments are not valid JSON: {error}") from error
+        elif equals:
+            values[name] = _value(text, tool.parameters["properties"].get(name, {}))
+        else:
+            raise click.UsageError(f"{argument!r} is neither NAME=VALUE nor a JSON object.")
+    return values
+
+
+def _value(text: str, schema: dict[str, Any]) -> Any:
+    """JSON where it can be, unless the tool takes a string: a postcode of 1234 is not a number."""
+    if any("string" in option.get("type", "") for option in (schema, *schema.get("anyOf", ()))):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _as_text(request: httpx.Request) -> str:
+    headers = "".join(f"\n{name.decode()}: {value.decode()}" for name, value in request.headers.raw)
+    return f"{request.method} {request.url}{headers}\n\n{request.read().decode(errors='backslashreplace')}".rstrip()

@@ -1,0 +1,42 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from samples.lights import LightService
+
+COMMAND = shutil.which("agent-pipeline", path=Path(sys.executable).parent)
+
+
+@pytest.fixture
+def lights():
+    with LightService() as service:
+        yield service
+
+
+@pytest.fixture
+def environment(model, tmp_path):
+    own = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-test-key", "XDG_CONFIG_HOME": str(tmp_path / "config")}
+    return os.environ | own
+
+
+@pytest.fixture
+def command():
+    return COMMAND
+
+
+@pytest.fixture
+def cli(environment, tmp_path):
+    """Runs the installed command with no terminal, and checks its exit status."""
+
+    def run(*arguments, status=0, input="", **variables):
+        settings = {"env": environment | variables, "cwd": tmp_path, "capture_output": True, "text": True}
+        done = subprocess.run([COMMAND, *map(str, arguments)], input=input, **settings)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

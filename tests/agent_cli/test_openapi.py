@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+SHOP = """
+openapi: 3.1.0
+info: {title: Shop, version: '1'}
+servers: [{url: 'http://127.0.0.1:9/v1'}]
+security: [{key: []}]
+components: {securitySchemes: {key: {type: apiKey, in: header, name: X-Key}}}
+paths:
+  /orders:
+    post:
+      operationId: order
+      summary: "Order [red]\\e[2J"
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {postcode: {type: string}, count: {type: integer}, tags: {type: array}}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def shop(tmp_path):
+    (tmp_path / "shop.yaml").write_text(SHOP)
+
+
+def test_list_and_show(cli):
+    done = cli("openapi", "list", "shop.yaml")
+    assert done.stdout == "shop-order\torder\tPOST /orders\tOrder [red]\\u001b[2J\n"
+    assert "key (apiKey)" in done.stderr
+    shown = json.loads(cli("openapi", "show", "shop.yaml", "POST /orders").stdout)
+    assert (shown["name"], list(shown["parameters"]["properties"])) == ("shop-order", ["postcode", "count", "tags"])
+
+
+def test_a_dry_run_prints_the_request_without_its_secrets(cli):
+    flags = ["--credential", "key=SHOP_KEY", "--header", "X-Team=SHOP_KEY", "--dry-run"]
+    done = cli(
+        "openapi", "call", "shop.yaml", "order", "postcode=1234", "count=2", '{"tags": []}', *flags, SHOP_KEY="hunter2"
+    )
+    head, body = done.stdout.split("\n\n")
+    assert {"POST http://127.0.0.1:9/v1/orders", "X-Key: ***", "X-Team: ***"} <= set(head.splitlines())
+    assert json.loads(body) == {"postcode": "1234", "count": 2, "tags": []}
+
+
+def test_call_sends_the_request(cli, lights):
+    done = cli("openapi", "call", lights.document_url, "change_light_state", "id=3", "isOn=false")
+    assert json.loads(done.stdout)["isOn"] is lights.lights[3]["isOn"] is False
+
+
+def test_credentials_and_headers_come_from_the_environment(cli, model):
+    flags = ["--server-url", model.url, "--credential", "key=A", "--header", "X-Team=B"]
+    cli("openapi", "call", "shop.yaml", "order", "count=1", *flags, status=1, A="secret-a", B="secret-b")
+    assert (model.headers[0]["X-Key"], model.headers[0]["X-Team"]) == ("secret-a", "secret-b")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        (["ordre"], 1, "Did you mean 'order'?"),
+        (["order", "count=many"], 1, "count"),
+        (["order", "count"], 2, "NAME=VALUE"),
+        (["order", "--credential", "key=UNSET_KEY"], 2, "UNSET_KEY"),
+        (["order", "--credential", "key=sk-hunter2"], 2, "never the secret itself"),
+        (["order", "--credential", "sk-hunter2"], 2, "SCHEME=VARIABLE"),
+    ],
+)
+def test_a_mistake_is_one_line(cli, arguments, status, complaint):
+    [line] = cli("openapi", "call", "shop.yaml", "--dry-run", *arguments, status=status).stderr.splitlines()
+    assert complaint in line
+    assert "hunter2" not in line

@@ -1,0 +1,46 @@
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from agent_pipeline import AuthenticationError
+from agent_providers.a2a import A2AAgent
+from agent_providers.mcp import MCPTools
+from tests.support.model_server import call
+
+
+@pytest.fixture
+def serving(command, environment, lights):
+    @contextmanager
+    def serve(*arguments):
+        flags = ["--openapi", f"home={lights.document_url}", "--port", "0", "--token", "TOKEN"]
+        settings = {"env": environment | {"TOKEN": "open-sesame"}, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([command, "serve", *arguments, *flags], **settings) as process:
+            try:
+                yield process.stdout.readline().strip()
+            finally:
+                process.send_signal(signal.SIGINT)
+        assert process.returncode == 130
+
+    return serve
+
+
+async def test_mcp_over_http(serving, lights):
+    with serving("mcp", "--yes") as url:
+        assert url.startswith("http://127.0.0.1:")
+        async with MCPTools.http(url, token="open-sesame") as toolset:
+            await toolset.tools[1].invoke({"id": 3, "isOn": False})
+    assert not lights.lights[3]["isOn"]
+
+
+async def test_a2a_asks_its_caller_before_a_change(serving, model, lights):
+    model.script(call("home-change_light_state", id=3, isOn=False), "It is off.")
+    with serving("a2a", "--model", "openai:test") as url:
+        with pytest.raises(AuthenticationError):
+            await A2AAgent(url, token="wrong").run("hi")
+        async with A2AAgent(url, token="open-sesame") as agent:
+            [pending] = (await agent.run("Turn off light 3", session="s")).pending
+            assert lights.lights[3]["isOn"]
+            assert (await agent.resume("s", {pending.id: True})).text == "It is off."
+    assert not lights.lights[3]["isOn"]
