@@ -16,7 +16,7 @@ from ..wire.conversation import by_role
 from ..wire.schemas import asking_for, recursive_references, strict_schema, tool_schema
 from ..wire.service import ClientSettings, Service, environment, fixed_key
 from .reader import MessagesReader
-from .writer import ROLES, RULES
+from .writer import OPENINGS, RULES
 
 _ANTHROPIC = Service("Anthropic", "https://api.anthropic.com", "ANTHROPIC", key_header="x-api-key")
 _API_VERSION = "2023-06-01"  # The next version has no temperature.
@@ -80,7 +80,7 @@ class AnthropicClient(HttpChatClient):
         if options.temperature is not None and not thinking and self._generation < _FIRST_WITHOUT_TEMPERATURE:
             fields["temperature"] = min(options.temperature, 1)
         tools = [tool.encoded(self.provider, self._tool) for tool in ctx.tools]
-        return "v1/messages", json_body(fields, options.extra, tools=tools, messages=by_role(turns, b"content", ROLES))
+        return "v1/messages", json_body(fields, options.extra, tools=tools, messages=[by_role(turns, OPENINGS)])
 
     def _thinking(self, ctx: ChatContext, max_tokens: int) -> tuple[Json | None, str | None]:
         """The settings `thinking` and `effort`."""

@@ -13,7 +13,7 @@ from ..wire.bodies import Json, present
 from ..wire.conversation import Fitted, Result, Rules
 from ..wire.media import MEGABYTE, PDF, WEB_IMAGES, MediaRules, is_image
 
-ROLES: dict[Role, bytes] = {"user": b"user", "assistant": b"assistant"}
+OPENINGS: dict[Role, bytes] = {"user": b'{"role":"user","content":[', "assistant": b'{"role":"assistant","content":['}
 
 
 def _write(role: Role, parts: Sequence[Fitted]) -> list[Json]:

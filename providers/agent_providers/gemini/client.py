@@ -15,7 +15,7 @@ from ..wire.schemas import asking_for, tool_schema
 from ..wire.service import ClientSettings, Service, environment
 from .reader import ContentReader
 from .schemas import answer_schema, gemini_schema
-from .writer import ROLES, RULES
+from .writer import OPENINGS, RULES
 
 _GEMINI = Service("Gemini", "https://generativelanguage.googleapis.com", "GEMINI", key_header="x-goog-api-key")
 _TOOL_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
@@ -67,7 +67,7 @@ class GeminiClient(HttpChatClient):
         declarations = b",".join([tool.encoded(self.provider, self._tool) for tool in ctx.tools])
         tools = [b'{"functionDeclarations":[%b]}' % declarations] if declarations else []
         method = "streamGenerateContent?alt=sse" if ctx.emit else "generateContent"
-        contents = by_role(turns, b"parts", ROLES)
+        contents = [by_role(turns, OPENINGS)]
         return f"{self._path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
 
     def _thinking(self, effort: str) -> Json:

@@ -14,7 +14,8 @@ from ..wire.bodies import Json, present
 from ..wire.conversation import Fitted, Result, Rules
 from ..wire.media import MEGABYTE, PDF, UNKNOWN, MediaRules
 
-ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"model"}
+_USER = b'{"role":"user","parts":['
+OPENINGS: dict[Role, bytes] = {"user": _USER, "tool": _USER, "assistant": b'{"role":"model","parts":['}
 # Gemini 3 refuses a turn whose first call has no signature. This is Google's stand-in, for calls that others made.
 _UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
 _MEDIA = {

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, takewhile
-from operator import attrgetter
+from itertools import pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
 from agent_pipeline import ChatContext, Message, Part, Reasoning, Text, Tool, ToolCall, ToolResult
@@ -24,7 +23,6 @@ from .names import fitted_id, fitted_name
 from .schemas import object_schema
 
 _NO_WORDS = Text("(no message)")
-_ROLE, _ITEMS = attrgetter("role"), attrgetter("items")
 
 
 @dataclass(frozen=True)
@@ -223,9 +221,10 @@ def _with_distinct_call_ids(messages: Sequence[Message]) -> Iterator[Message]:
         yield message.with_parts(map(distinct, message.parts))
 
 
-def by_role(turns: Iterable[Turn], field: bytes, roles: Mapping[Role, bytes]) -> list[bytes]:
-    """For APIs whose items are parts: a message for each run of turns with one role, with the parts in `field`."""
-    return [
-        b'{"role":"%b","%b":[%b]}' % (roles[role], field, b",".join(map(_ITEMS, run)))
-        for role, run in groupby(turns, _ROLE)
-    ]
+def by_role(turns: Sequence[Turn], openings: Mapping[Role, bytes]) -> bytes:
+    """For APIs whose items are parts: a message for each run of turns with one role, begun with its opening."""
+    changes = {role: b"]}," + opening for role, opening in openings.items()}
+    pieces = [openings[turns[0].role], turns[0].items]
+    for before, turn in pairwise(turns):
+        pieces += b"," if turn.role == before.role else changes[turn.role], turn.items
+    return b"".join([*pieces, b"]}"])

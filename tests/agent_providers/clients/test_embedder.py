@@ -1,0 +1,50 @@
+import base64
+import json
+import struct
+
+import pytest
+
+from agent_pipeline import Document, ModelError, RateLimitError, SQLiteIndex
+from agent_providers.openai import OpenAIEmbedder
+from tests.support.model_server import Raw
+
+
+def vectors(request, encode=lambda vector: base64.b64encode(struct.pack("<2f", *vector)).decode()):
+    data = [{"index": i, "embedding": encode([len(text), 0.5])} for i, text in enumerate(request["input"])]
+    return Raw([json.dumps({"data": data[::-1], "usage": {"prompt_tokens": 1}}).encode()])
+
+
+@pytest.fixture
+def embedder(model):
+    model.always = vectors
+    return OpenAIEmbedder("small", dimensions=2, base_url=model.url)
+
+
+async def test_vectors_come_in_order_as_base64_or_as_numbers(model, embedder):
+    model.script(vectors, lambda request: vectors(request, list))
+    assert await embedder.embed(["a", "bb"]) == await embedder.embed(["a", "bb"]) == [[1, 0.5], [2, 0.5]]
+    assert model.requests[0] == {"model": "small", "dimensions": 2, "encoding_format": "base64", "input": ["a", "bb"]}
+    assert (model.paths[0], embedder.name) == ("/v1/embeddings", "openai:small/2")
+
+
+@pytest.mark.parametrize(("texts", "sizes"), [([], []), (["a"] * 2049, [2048, 1]), (["語" * 2000] * 60, [50, 10])])
+async def test_batches_stay_within_the_limits(model, embedder, texts, sizes):
+    assert len(await embedder.embed(texts)) == len(texts)
+    assert [len(request["input"]) for request in model.requests] == sizes
+
+
+async def test_bad_input_and_bad_answers_are_errors(model, embedder):
+    for texts in ("text", ["a", ""]):
+        with pytest.raises(ValueError, match="list of texts"):
+            await embedder.embed(texts)
+    model.script(Raw([b'{"data": []}']), Raw([b'{"error": {"code": 429}}']))
+    with pytest.raises(ModelError, match="a vector for each text"):
+        await embedder.embed(["a"])
+    with pytest.raises(RateLimitError):
+        await embedder.embed(["a"])
+
+
+async def test_it_serves_an_index(embedder, tmp_path):
+    async with SQLiteIndex(tmp_path / "index.db", embedder=embedder) as index:
+        await index.add([Document("a", "The lamp is on.")])
+        assert [hit.document_id for hit in await index.search("light")] == ["a"]

@@ -1,0 +1,93 @@
+"""The scripted server in the role of each vendor, which refuses what that vendor would refuse."""
+
+import json
+import os
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from unittest.mock import patch
+
+from agent_pipeline import ChatClient
+from agent_providers.anthropic import AnthropicClient
+from agent_providers.azure import AzureOpenAIChatClient, AzureOpenAIResponsesClient
+from agent_providers.gemini import GeminiClient
+from agent_providers.openai import OpenAIChatClient, OpenAIResponsesClient
+from tests.support import vendor_answers as answers
+from tests.support import vendor_rules as rules
+from tests.support.model_server import ModelServer, Raw, events, failure
+
+KEY = "sk-test-key"
+
+
+@dataclass(frozen=True)
+class Api:
+    make: Callable
+    render: Callable
+    check: Callable
+    messages: str
+    address: str = "base_url"
+
+
+def preset(prefix):
+    def make(model, base_url, api_key):
+        variables = {f"{prefix.upper()}_BASE_URL": base_url, f"{prefix.upper()}_API_KEY": api_key}
+        with patch.dict(os.environ, variables):
+            return ChatClient(f"{prefix}:{model}").inner
+
+    return make
+
+
+CHAT = Api(OpenAIChatClient, answers.chat, rules.chat, "messages")
+RESPONSES = Api(OpenAIResponsesClient, answers.responses, rules.responses, "input")
+CLIENTS = {
+    "openai-chat": CHAT,
+    "openai-responses": RESPONSES,
+    "azure-chat": replace(CHAT, make=AzureOpenAIChatClient, address="endpoint"),
+    "azure-responses": replace(RESPONSES, make=AzureOpenAIResponsesClient, address="endpoint"),
+    "anthropic": Api(AnthropicClient, answers.anthropic, rules.anthropic, "messages"),
+    "gemini": Api(GeminiClient, answers.gemini, rules.gemini, "contents"),
+}
+PRESETS = {
+    "deepseek": replace(CHAT, make=preset("deepseek"), check=rules.deepseek),
+    "mistral": replace(CHAT, make=preset("mistral"), check=rules.mistral),
+    **{prefix: replace(CHAT, make=preset(prefix)) for prefix in ("groq", "ollama", "openrouter")},
+}
+APIS = CLIENTS | PRESETS
+
+
+class Vendor(ModelServer):
+    """Replies are strings, `Answer`s, or whatever `ModelServer` takes."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.name, self.api = name, APIS[name]
+        self.url = self.url.removesuffix("/v1")
+
+    def client(self, model="test", **settings):
+        return self.api.make(model, **{self.api.address: self.url, "api_key": KEY} | settings)
+
+    def script(self, *replies):
+        return super().script(*[self.reply(r) if isinstance(r, str | answers.Answer) else r for r in replies])
+
+    def reply(self, answer):
+        def reply(request):
+            try:
+                self.api.check(request)
+            except Exception:  # Not 400, which the client might try to mend.
+                return failure(418, traceback.format_exc()[-900:])
+            body, stream = self.api.render(answers.Answer(answer) if isinstance(answer, str) else answer)
+            return events(*stream) if self.was_asked_to_stream() else Raw([json.dumps(body).encode()])
+
+        return reply
+
+    def was_asked_to_stream(self):
+        return bool(self.requests[-1].get("stream")) or self.paths[-1].endswith("alt=sse")
+
+    @property
+    def sent(self):
+        """The last request as text."""
+        return json.dumps(self.requests[-1], ensure_ascii=False)
+
+    @property
+    def sent_messages(self):
+        return self.requests[-1][self.api.messages]
