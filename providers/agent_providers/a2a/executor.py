@@ -96,6 +96,8 @@ class Executor(AgentExecutor):
     def _agent_context(self, context: RequestContext) -> AgentContext:
         assert context.message and context.context_id
         user, parts = context.call_context.user.user_name, context.message.parts
+        if any(part.url and not part.url.startswith(("http://", "https://", "data:")) for part in parts):
+            raise AgentError("A file's URL must be http, https or data. Otherwise send its bytes.")
         # Callers choose their context ids. So one must not name another user's session, or one that is not A2A's.
         session = f"a2a/{quote(user, safe='')}/{quote(context.context_id, safe='')}"
         ctx = AgentContext(session=session, user=user or None, deps=self._deps)

@@ -18,7 +18,8 @@ from ..remote.credentials import Token, checked_headers
 from .connection import Connection, HTTPTransport, StdioTransport
 from .tool import MCPTool
 
-Selection: TypeAlias = bool | str | Collection[str] | Callable[[types.Tool], bool]
+Selection: TypeAlias = bool | str | Collection[str] | Callable[[types.Tool], bool] | None
+_SELECTIONS = ("include", "exclude", "requires_approval")
 _LONGEST_NAME = 64
 
 
@@ -37,7 +38,7 @@ class MCPSettings(TypedDict, total=False):
         connect_timeout: Seconds for the server to start and list its tools: 60 by default.
     """
 
-    name: str
+    name: str | None
     include: Selection
     exclude: Selection
     requires_approval: Selection
@@ -51,6 +52,9 @@ class MCPTools(Closing):
     def __init__(self, transport: StdioTransport | HTTPTransport, **settings: Unpack[MCPSettings]) -> None:
         if unknown := settings.keys() - MCPSettings.__annotations__:
             raise TypeError(f"Unknown setting {min(unknown)!r}. Known: {', '.join(MCPSettings.__annotations__)}.")
+        for name in _SELECTIONS:
+            if not (isinstance(given := settings.get(name), bool | Collection | None) or callable(given)):
+                raise TypeError(f"{name}= takes True, a list of names or a function, not {type(given).__name__}.")
         self._settings = settings
         self._connection = Connection(transport, self._adopt, settings.get("connect_timeout", 60))
         self._names: Collection[str] = ()
@@ -111,8 +115,8 @@ class MCPTools(Closing):
     async def __aenter__(self) -> Self:
         await self._connection.open()
         # A mistyped name would leave a tool unguarded.
-        for setting, selection in self._settings.items():
-            for pattern in _patterns(selection) if setting in ("include", "exclude", "requires_approval") else ():
+        for setting in _SELECTIONS:
+            for pattern in _patterns(self._settings.get(setting)):
                 if not any(fnmatchcase(name, pattern) for name in self._names):
                     await self.aclose()
                     raise ValueError(f"{setting}={pattern!r} matches none of the tools: {', '.join(self._names)}.")
@@ -131,13 +135,13 @@ class MCPTools(Closing):
                 _tool_name(settings.get("name"), name, self._names),
                 definition,
                 self._connection.call,
-                requires_approval=_selects(settings.get("requires_approval", False), definition),
+                requires_approval=_selects(settings.get("requires_approval"), definition),
                 timeout=settings.get("timeout", 300),
                 metadata={"mcp": definition},
             )
             for name, definition in definitions.items()
-            if _selects(settings.get("include", True), definition)
-            and not _selects(settings.get("exclude", False), definition)
+            if (settings.get("include") is None or _selects(settings["include"], definition))
+            and not _selects(settings.get("exclude"), definition)
         }
 
 

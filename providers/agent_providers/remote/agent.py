@@ -24,6 +24,7 @@ from agent_pipeline import (
     ToolResult,
 )
 from agent_pipeline.agents.raw import PRIVATE_SESSION
+from agent_pipeline.cancellation import uninterrupted
 from agent_pipeline.interruptions import attach_work
 from agent_pipeline.output import output_format
 from agent_pipeline.parts import Media
@@ -39,7 +40,7 @@ _WHY_NOT = {
     "limits": f"{_NO_PIPELINE}. Use timeout=",
     "tools": "it calls only its own. Give an Agent the tools and this agent's as_tool()",
     "context_providers": "use middleware=[provider.as_agent_middleware()], and history= for a history provider",
-    "instructions": "it has its own. Middleware can send more with ctx.add(instructions=)",
+    "instructions": "middleware can add to its instructions, with ctx.add(instructions=)",
 }
 
 
@@ -81,6 +82,9 @@ class Service(ABC):
     async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
         """Send the input and tell `turn` the answer. However this is interrupted, stop the remote work."""
 
+    async def forget(self, turn: Turn) -> None:  # noqa: B027
+        """Called after a run without a session, whose conversation nobody can go on with."""
+
     async def aclose(self) -> None:  # noqa: B027
         """Release what is held."""
 
@@ -92,15 +96,20 @@ class RemoteAgent(BaseAgent):
         for name in sorted(settings.keys() - RemoteSettings.__annotations__):
             reason = _WHY_NOT.get(name, f"the settings are {', '.join(RemoteSettings.__annotations__)}")
             raise TypeError(f"{type(self).__name__} takes no {name}=: {reason}.")
-        self.history = settings.get("history", InMemoryHistoryProvider())
-        if not isinstance(self.history, HistoryProvider):
+        self._history = settings.get("history", InMemoryHistoryProvider())
+        if not isinstance(self._history, HistoryProvider):
             raise TypeError("history= takes a HistoryProvider, such as SQLiteHistoryProvider(path).")
         super().__init__(
-            RawRemoteAgent(service, self.history, settings.get("timeout", 600)),
+            RawRemoteAgent(service, self._history, settings.get("timeout", 600)),
             name=settings.get("name"),
             description=settings.get("description"),
             middleware=settings.get("middleware", ()),
         )
+
+    @property
+    def history(self) -> HistoryProvider:
+        """Where this agent's sessions are kept."""
+        return self._history
 
     def __setattr__(self, name: str, value: object) -> None:
         """An `Agent` takes a guard as an attribute too. Here it would vanish without a word."""
@@ -154,6 +163,9 @@ class RawRemoteAgent:
         except BaseException as error:
             attach_work(error, turn.response())
             raise
+        finally:
+            if ctx.session is None and not turn.pending:
+                await uninterrupted(self.inner.forget(turn))
         return turn.response()
 
     async def _converse(self, ctx: AgentContext, turn: Turn) -> None:

@@ -9,6 +9,8 @@ from a2a import types
 from a2a.helpers import new_data_part, new_raw_part, new_text_message, new_url_part
 from a2a.helpers import new_text_part as text
 from a2a.types import TaskState
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from starlette.responses import JSONResponse, PlainTextResponse
 
 from agent_pipeline import (
@@ -86,6 +88,24 @@ async def test_a_long_task_with_artifacts_and_files(kind, ask):
     assert isinstance(message.parts[0], Reasoning) and message.parts[0].text.endswith("Done")
     sent = peer.requests[0].message.parts[1]
     assert (sent.raw, sent.media_type, sent.filename) == (b"a,b", "text/csv", "in.csv")
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.text("xé \n", max_size=3), st.booleans()), min_size=1))
+async def test_any_order_of_pieces_gives_the_artifacts_that_the_server_holds(pieces):
+    artifacts = {}
+
+    async def work(context, task):
+        for id, piece, append in pieces:
+            append = append and id in artifacts
+            artifacts[id] = artifacts[id] + piece if append else piece
+            await task.add_artifact([text(piece)], id, append=append)
+        await task.complete()
+
+    async with a2a_peer(work) as peer, A2AAgent(peer.url) as agent, agent.stream("Go") as stream:
+        heard = "".join([update.text async for update in stream])
+    assert stream.response.text == "\n\n".join(filter(None, artifacts.values()))
+    assert heard == "".join(message.text for message in stream.response.messages)
 
 
 async def test_an_artifact_that_is_rewritten(ask):
@@ -171,8 +191,8 @@ async def test_a_task_is_cancelled_even_before_its_id_is_known(kind):
 
 async def test_a_time_out_cancels_the_task():
     async with a2a_peer(hang) as peer:
-        with pytest.raises(ModelError, match="did not finish in 1 s") as caught:
-            await A2AAgent(peer.url, timeout=1).run("Go")
+        with pytest.raises(ModelError, match="did not finish in 2 s") as caught:
+            await A2AAgent(peer.url, timeout=2).run("Go")
     assert len(peer.cancelled) == 1
     assert caught.value.response.text == "So far"
 

@@ -167,6 +167,38 @@ async def test_a_request_past_the_limit_is_refused():
         writer.close()
 
 
+async def test_a_caller_cannot_name_a_local_file(tmp_path):
+    client = ScriptedClient("Seen.")
+    async with A2AServer(Agent(client)).listen() as url:
+        with pytest.raises(ModelError, match="must be http"):
+            await A2AAgent(url).run(Image.from_url((tmp_path / "a.png").as_uri()))
+    assert not client.requests
+
+
+async def test_old_tasks_are_forgotten(monkeypatch):
+    monkeypatch.setattr("agent_providers.a2a.tasks._MOST_BYTES", 64_000)
+    async with A2AServer(Agent(ScriptedClient("x" * 25_000, repeat=True))).listen() as url, official(url) as client:
+        first, second, _ = [(await send(client, "Go")).id for _ in range(3)]
+        assert (await client.get_task(types.GetTaskRequest(id=second))).id == second
+        with pytest.raises(TaskNotFoundError):
+            await client.get_task(types.GetTaskRequest(id=first))
+
+
+async def test_a_server_can_listen_again_and_frees_its_port():
+    server = A2AServer(recalling())
+    async with server.listen() as url:
+        pass
+    async with server.listen(port=httpx.URL(url).port):
+        assert (await A2AAgent(url).run("Hi")).text == "Hi"
+        with pytest.raises(OSError, match="in use"):
+            await server.serve(port=httpx.URL(url).port)
+
+
+async def test_the_app_answers_without_a_socket():
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(A2AServer(recalling()))) as http:
+        assert (await A2AAgent("http://localhost", http_client=http).run("Hi")).text == "Hi"
+
+
 def paying(paid):
     @tool(requires_approval=True)
     def pay(amount: int):

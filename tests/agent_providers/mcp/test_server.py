@@ -9,10 +9,12 @@ import httpx
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.responses import JSONResponse
+from starlette.routing import Mount, Route
 
 from agent_pipeline import File, Image, ToolContext, ToolError, tool
 from agent_providers.mcp import MCPTools, MCPToolServer
+from openapi_plugins import OpenAPIPlugin
 from tests.support.outside import ROOT
 from tests.support.peers.hosting import hosted, until
 
@@ -62,6 +64,21 @@ async def test_the_sample_serves_over_stdio():
     sample = StdioServerParameters(command=sys.executable, args=[str(ROOT / "samples" / "mcp_server.py")])
     async with Client(sample) as client:
         assert (await client.call_tool("count_words", {"text": "one two three"})).content[0].text == "3"
+
+
+async def test_an_openapi_plugin_is_served():
+    async def light(request):
+        return JSONResponse({"id": request.path_params["id"], "on": True})
+
+    id = {"name": "id", "in": "path", "required": True, "schema": {"type": "integer"}}
+    operation = {"operationId": "get_light", "parameters": [id], "responses": {"200": {"description": "A light"}}}
+    document = {"openapi": "3.1.0", "info": {"title": "L", "version": "1"}, "paths": {"/{id}": {"get": operation}}}
+    async with hosted(Starlette(routes=[Route("/{id:int}", light)])) as api:
+        plugin = OpenAPIPlugin(document, name="lights", server_url=api)
+        async with MCPToolServer(plugin).listen() as url, Client(url) as client:
+            assert (await client.call_tool("lights-get_light", {"id": 3})).structured_content == {"id": 3, "on": True}
+    with pytest.raises(ValueError, match="lights-get_light requires approval"):
+        MCPToolServer(OpenAPIPlugin(document, name="lights", server_url=api, requires_approval=["get_light"]))
 
 
 @both_eras

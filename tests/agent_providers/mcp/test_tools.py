@@ -150,7 +150,7 @@ async def test_results_over_http(wrap):
 
 
 @both_eras
-async def test_a_time_out_cancels_the_call_on_the_server(wrap):
+async def test_cancelling_stops_the_call_on_the_server(wrap):
     events = []
     async with over_http(events, wrap) as tools:
         call = asyncio.create_task(tools.tool("hang").invoke({}))

@@ -52,8 +52,11 @@ def make_server(events=None):
         await ctx.notify_tools_changed()
         return "grew"
 
+    def add_namesake(name):
+        server.add_tool(lambda: name, name=name)
+
     for name in ("files.read", "files_read", "n" * 100):
-        server.add_tool((lambda name: lambda: name)(name), name=name)
+        add_namesake(name)
     return server
 
 

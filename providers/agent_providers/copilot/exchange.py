@@ -1,0 +1,103 @@
+"""One message to a Copilot session, and the events that answer it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable
+from logging import getLogger
+from typing import Any, TypeVar
+
+from copilot import CopilotClient, CopilotSession
+from copilot import session_events as events
+
+from agent_pipeline import IncompleteResponseError, Message, ToolCall, ToolResult, Usage
+from agent_pipeline.cancellation import uninterrupted
+
+from ..remote.turn import Turn
+from ..wire.errors import model_error
+
+logger = getLogger("agent_pipeline")
+T = TypeVar("T")
+_SECONDS_BETWEEN_PINGS, _SECONDS_TO_TIDY = 1, 5
+
+
+class RuntimeFailure(Exception):
+    """The CLI refused a request or died. The SDK has no public error for either."""
+
+
+class Exchange:
+    def __init__(self, client: CopilotClient, session: CopilotSession) -> None:
+        self._client = client
+        self._session = session
+        self._events: asyncio.Queue[events.SessionEvent] = asyncio.Queue()
+        self._is_idle = False
+        session.on(self._events.put_nowait)
+
+    async def run(self, prompt: str, attachments: list[Any], turn: Turn) -> None:
+        try:
+            await request(self._session.send(prompt, attachments=attachments or None))
+            while not self._is_idle:
+                event = await self._next_event()
+                if isinstance(event.data, events.UserMessageData):  # Copilot stores a session from here on.
+                    await turn.remember(session_id=self._session.session_id)
+                await _read(event, turn)
+        finally:
+            await uninterrupted(succeeds(self._leave()))
+
+    async def _next_event(self) -> events.SessionEvent:
+        while True:
+            try:
+                async with asyncio.timeout(_SECONDS_BETWEEN_PINGS):
+                    event = await self._events.get()
+            except TimeoutError:  # No event tells of the CLI's death.
+                await request(self._client.ping())
+            else:
+                self._is_idle = isinstance(event.data, events.SessionIdleData) and not event.agent_id
+                return event
+
+    async def _leave(self) -> None:
+        if not self._is_idle:
+            await self._session.abort()
+        await self._session.disconnect()
+
+
+async def request(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except Exception as error:
+        raise RuntimeFailure(error) from None
+
+
+async def succeeds(call: Awaitable[object]) -> bool:
+    try:
+        await asyncio.wait_for(call, _SECONDS_TO_TIDY)
+    except Exception as error:
+        logger.warning("The Copilot CLI failed to answer a request: %s", type(error).__name__)
+        return False
+    return True
+
+
+async def _read(event: events.SessionEvent, turn: Turn) -> None:
+    match event.data:
+        case events.AssistantUsageData() as used:
+            counts = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.reasoning_tokens
+            turn.usage += Usage(*(count or 0 for count in counts))
+            if not event.agent_id:
+                turn.finish_reason = "length" if used.finish_reason == "length" else "stop"
+        case _ if event.agent_id:  # A sub-agent's words are not the answer, though its tokens count.
+            pass
+        case events.AssistantReasoningDeltaData() as delta:
+            await turn.think(delta.delta_content)
+        case events.AssistantMessageDeltaData() as delta:
+            await turn.write(delta.delta_content)
+        case events.AssistantMessageData() as message:
+            calls = [ToolCall(r.tool_call_id, r.name, r.arguments or {}) for r in message.tool_requests or ()]
+            await turn.say(Message("assistant", calls).with_text(message.content))
+        case events.ToolExecutionCompleteData() as done:
+            text = done.result.content if done.result else done.error.message if done.error else ""
+            await turn.say(Message("tool", ToolResult(done.tool_call_id, text, is_error=not done.success)))
+        case events.SessionErrorData() as error:
+            detail = {"message": error.message, "type": error.error_type, "code": error.error_code}
+            raise model_error("GitHub Copilot", error.status_code, detail)
+        case events.SessionIdleData(aborted=True):
+            raise IncompleteResponseError("GitHub Copilot broke off its answer.")

@@ -1,0 +1,127 @@
+"""A Copilot Studio agent as one of ours."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Unpack
+
+import aiohttp
+from microsoft_agents.copilotstudio.client import ConnectionSettings, CopilotClient, PowerPlatformCloud
+
+from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, SessionError
+
+from ..remote.agent import RemoteAgent, RemoteSettings, Service, added_context, flatten
+from ..remote.credentials import Token, current_token, public_address
+from ..remote.turn import Turn
+from ..wire.errors import model_error
+from .activities import ActivityReader, write_activity
+
+# The SDK reads an activity as one line, and aiohttp refuses a line of more than twice its buffer.
+_BUFFER = 16 * 1024 * 1024
+
+
+class CopilotStudioAgent(RemoteAgent):
+    """An agent published from Microsoft Copilot Studio. A session is one of its conversations.
+
+    Args:
+        environment_id: The Power Platform environment.
+        agent_identifier: The agent's schema name.
+        token: An access token for `scope`, or a function that gives the current one.
+        direct_connect_url: The agent's connection string, in place of the first two.
+        cloud: The SDK's name for a cloud other than the public one.
+        **settings: `name`, `description`, `middleware`, `history` and `timeout`.
+    """
+
+    name = "copilot_studio"
+
+    def __init__(
+        self,
+        environment_id: str = "",
+        agent_identifier: str = "",
+        *,
+        token: Token,
+        direct_connect_url: str | None = None,
+        cloud: PowerPlatformCloud | None = None,
+        **settings: Unpack[RemoteSettings],
+    ) -> None:
+        self._connection = ConnectionSettings(
+            environment_id, agent_identifier, cloud=cloud, direct_connect_url=direct_connect_url
+        )
+        super().__init__(_StudioService(self._connection, token), **settings)
+
+    @property
+    def scope(self) -> str:
+        """The scope to ask Microsoft Entra for a token with."""
+        return CopilotClient.scope_from_settings(self._connection)
+
+
+class _StudioService(Service):
+    provider = "microsoft.copilot_studio"
+
+    def __init__(self, connection: ConnectionSettings, token: Token) -> None:
+        url = connection.direct_connect_url
+        self.address = public_address(url) if url else f"{connection.environment_id}/{connection.agent_identifier}"
+        self._connection = connection
+        self._token = token
+
+    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+        activity = write_activity([*added_context(ctx), *flatten(ctx.messages)])
+        requests = _Requests(f"The Copilot Studio agent at {self.address}")
+        # A client for each run, since it holds one token and one conversation, and changes its settings.
+        connection = copy(self._connection)
+        connection.client_session_settings = requests.settings()
+        client, reader = CopilotClient(connection, await current_token(self._token)), ActivityReader(turn)
+        known = turn.conversation.get("conversation_id")
+        try:
+            conversation_id = known or await _start(client, requests)
+            await turn.remember(conversation_id=conversation_id)
+            async for reply in client.execute(conversation_id, activity):
+                await reader.read(reply)
+        except ModelError as error:
+            if not (known and error.status == 404):
+                raise
+            await turn.remember(conversation_id=None)
+            raise SessionError(f"The conversation has expired, and the next run starts another. {error}") from None
+        except aiohttp.ClientPayloadError:
+            raise IncompleteResponseError(f"{requests.service} broke off its answer.") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+            # aiohttp's messages repeat the URL and the headers.
+            raise ModelError(f"{requests.service} failed with {type(error).__name__}.") from None
+        finally:
+            requests.hang_up()
+        if reader.draft:
+            raise IncompleteResponseError(f"{requests.service} ended its stream before its message was whole.")
+        await reader.finish()
+        if reader.is_over:
+            await turn.remember(conversation_id=None)
+
+
+class _Requests:
+    """Sees the SDK's responses, of which it would tell us neither the status nor the headers."""
+
+    def __init__(self, service: str) -> None:
+        self.service = service
+        self.last: aiohttp.ClientResponse | None = None
+
+    def settings(self) -> dict[str, object]:
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10)
+        return {"raise_for_status": self._check, "timeout": timeout, "read_bufsize": _BUFFER, "trust_env": True}
+
+    def hang_up(self) -> None:
+        """The only way to cancel that the protocol has. The SDK would leave it to the garbage collector."""
+        if self.last:
+            self.last.close()
+
+    async def _check(self, response: aiohttp.ClientResponse) -> None:
+        self.last = response
+        if response.status != 200:
+            raise model_error(self.service, response.status, await response.text(errors="replace") or response.reason)
+
+
+async def _start(client: CopilotClient, requests: _Requests) -> str:
+    """The greeting answers no input and is dropped. Its topic still runs, since agents set variables there."""
+    ids = [activity.conversation.id async for activity in client.start_conversation() if activity.conversation]
+    header = requests.last.headers.get("x-ms-conversationid") if requests.last else None
+    if conversation_id := header or next(iter(ids), None):
+        return conversation_id
+    raise ModelError(f"{requests.service} started no conversation. Check the address.")
