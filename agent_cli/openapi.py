@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import json
+import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import httpx
 from rich.table import Table
 
 from agent_pipeline import Text, ToolResult
-from openapi_plugins import OpenAPIPlugin, OpenAPITool
+from openapi_plugins import OpenAPIPlugin, OpenAPITool, lint_openapi
 
 from . import terminal
 from .apis import Apis, api_flags, report_warnings
@@ -95,6 +97,28 @@ def call(apis: Apis, operation: str, arguments: Sequence[str], dry_run: bool, ou
         output.write_bytes(file.data or b"" if file else result.text.encode())
     else:
         terminal.write(f"{file!r}. --output saves it." if file else result.text)
+
+
+@openapi.command()
+@_source
+@api_flags
+@_json_flag
+@click.option("--strict", is_flag=True, help="Exit with 1 if anything is found.")
+def lint(apis: Apis, as_json: bool, strict: bool) -> None:
+    """Report what makes a document hard for a model, and what was skipped or mended."""
+    plugin = _plugin(apis)
+    with terminal.working("Building the tools"):
+        findings = lint_openapi(plugin)
+    if as_json:
+        terminal.write(
+            terminal.as_json({"findings": list(map(asdict, findings)), "warnings": plugin.warnings}, indent=2)
+        )
+    else:
+        for line in (*plugin.warnings, *findings):
+            terminal.write(terminal.one_line(str(line)))
+    terminal.note(f"{len(plugin.tools)} tools, {len(findings)} findings, {len(plugin.warnings)} warnings.")
+    if strict and (findings or plugin.warnings):
+        sys.exit(1)
 
 
 def _values(arguments: Sequence[str], tool: OpenAPITool) -> dict[str, Any]:

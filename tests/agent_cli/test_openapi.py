@@ -43,6 +43,12 @@ def test_a_dry_run_prints_the_request_without_its_secrets(cli):
     assert json.loads(body) == {"postcode": "1234", "count": 2, "tags": []}
 
 
+def test_lint_fails_only_when_strict(cli):
+    assert "POST /orders: " in cli("openapi", "lint", "shop.yaml").stdout
+    report = json.loads(cli("openapi", "lint", "shop.yaml", "--json", "--strict", status=1).stdout)
+    assert "missing-description" in [finding["rule"] for finding in report["findings"]]
+
+
 def test_call_sends_the_request(cli, lights):
     done = cli("openapi", "call", lights.document_url, "change_light_state", "id=3", "isOn=false")
     assert json.loads(done.stdout)["isOn"] is lights.lights[3]["isOn"] is False
