@@ -42,7 +42,7 @@ class ContextProvider:
         @live
         async def provide(ctx: AgentContext, call_next: Next) -> AgentResponse:
             async def run(chat: ChatContext) -> AgentResponse:
-                response: AgentResponse = await call_next(_as_agent_context(chat, ctx))
+                response = await call_next(_as_agent_context(chat, ctx))
                 return response.replace(sources=(*chat.sources, *response.sources)) if chat.sources else response
 
             return await run_with_providers([self], as_chat_context(ctx), run)
@@ -55,12 +55,10 @@ class ContextProvider:
         @live
         async def provide(ctx: ChatContext, call_next: Next) -> ChatResponse:
             async def call(ctx: ChatContext) -> ChatResponse:
-                response: ChatResponse = await call_next(checked(await self.before_model_call(ctx), self))
-                return response
+                return await call_next(checked(await self.before_model_call(ctx), self))
 
             if ctx.messages and SUMMARY_REQUEST in ctx.messages[0].metadata:  # It is no part of the conversation.
-                summary: ChatResponse = await call_next(ctx)
-                return summary
+                return await call_next(ctx)
             return await run_with_providers([self], ctx, call)
 
         return provide

@@ -54,8 +54,9 @@ class Media:
 
         import filetype
 
-        by_content = filetype.guess_mime(self.data) if self.data else None
-        by_name = mimetypes.guess_type(self.name or urlsplit(self.url or "").path)[0]
+        by_name = mimetypes.guess_type(self.name or urlsplit(self.url or "").path)[0] or ""
+        # Text can begin like any format: a table whose first column is BMI is no bitmap.
+        by_content = filetype.guess_mime(self.data) if self.data and not by_name.startswith("text/") else None
         return by_content or by_name or "application/octet-stream"
 
     @classmethod

@@ -93,7 +93,7 @@ class _Loop:
             await self._announce(since, messages)
             return response.text
         turn = ToolTurn(self._invoker, self._ctx, self._run, messages[-1])
-        await turn.begin(messages, cut_off=response.finish_reason in ("length", "content_filter"))
+        await turn.begin(messages, cut_off=response.finish_reason not in ("stop", "tool_calls"))
         await self._announce(since, messages)
         return await self._complete(turn)
 

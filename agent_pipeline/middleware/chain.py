@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 from ..contexts import ConversationContext
 from ..errors import AgentError
 from ..responses import AgentResponse, Response
-from .marks import Middleware, Next, is_live, name_of
+from .marks import Middleware, is_live, name_of
 from .relay import Relay
 
 C = TypeVar("C")
 R = TypeVar("R")
+Handler = Callable[[Any], Awaitable[Any]]
 
 
 def chain(
@@ -30,7 +31,7 @@ def chain(
 
 
 class _Link:
-    def __init__(self, middleware: Middleware[Any, Any], inner: Next, returns: type) -> None:
+    def __init__(self, middleware: Callable[..., Any], inner: Handler, returns: type) -> None:
         self._middleware = middleware
         self._inner = inner
         self._returns = returns
@@ -39,7 +40,7 @@ class _Link:
     def run(self, ctx: Any) -> Awaitable[Any]:
         return self._call(ctx, self._inner)
 
-    async def _call(self, ctx: Any, call_next: Next) -> Any:
+    async def _call(self, ctx: Any, call_next: Handler) -> Any:
         result = self._middleware(ctx, call_next)
         while not isinstance(result, self._returns):
             if not inspect.isawaitable(result):
@@ -54,7 +55,7 @@ class _Link:
 class _StreamingLink(_Link):
     """An agent or chat middleware, which must mean the same whether or not someone listens."""
 
-    def __init__(self, middleware: Middleware[Any, Any], inner: Next, returns: type) -> None:
+    def __init__(self, middleware: Callable[..., Any], inner: Handler, returns: type) -> None:
         super().__init__(middleware, inner, returns)
         self._live = is_live(middleware)
         self._is_agent_level = returns is AgentResponse
@@ -73,7 +74,7 @@ class _StreamingLink(_Link):
         await relay.settle(since, response.messages, self._name, calls=self._is_agent_level)
         return response
 
-    def _once_heard(self, relay: Relay) -> Next:
+    def _once_heard(self, relay: Relay) -> Handler:
         heard = False
 
         async def call_next(ctx: ConversationContext) -> Any:

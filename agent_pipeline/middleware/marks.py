@@ -4,16 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from functools import update_wrapper
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
+
+from ..contexts import AgentContext, ChatContext, FunctionContext
+from ..parts import ToolResult
+from ..responses import AgentResponse, ChatResponse
 
 C = TypeVar("C")
 R = TypeVar("R")
 M = TypeVar("M", bound=Callable[..., Any])
 
-Next: TypeAlias = Callable[[Any], Awaitable[Any]]
-"""The rest of the pipeline: it takes the level's context and returns the level's whole response."""
+
+class Next(Protocol):
+    """The rest of the pipeline: it takes the level's context and returns the level's whole response."""
+
+    @overload
+    async def __call__(self, ctx: AgentContext, /) -> AgentResponse: ...
+    @overload
+    async def __call__(self, ctx: ChatContext, /) -> ChatResponse: ...
+    @overload
+    async def __call__(self, ctx: FunctionContext, /) -> ToolResult: ...
+    async def __call__(self, ctx: Any, /) -> Any: ...
+
 
 Middleware: TypeAlias = Callable[[C, Next], Awaitable[R]]
+"""An async function of `(ctx, call_next)`. The two type arguments are the level's context and response."""
 
 _MARK = "__streams_live__"
 

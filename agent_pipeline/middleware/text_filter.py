@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..contexts import ConversationContext
+from ..contexts import AgentContext, ChatContext
 from ..parts import Text, ToolCall, ToolResult
 from ..responses import Emit, Response, Update
 from .marks import Middleware, Next, live
@@ -34,10 +34,10 @@ def text_filter(
         return replacement(match) if callable(replacement) else match.expand(replacement)
 
     @live
-    async def filter_text(ctx: ConversationContext, call_next: Next) -> Response:
+    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> Response:
         if ctx.emit:
             ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, expand, max_length))
-        response: Response = await call_next(ctx)
+        response = await call_next(ctx)
         # What the rewriter still holds is emitted from these messages, as the rest of the answer.
         return response.replace(
             messages=[

@@ -80,7 +80,7 @@ def test_a_mistake_is_named(make, complaint):
 
 def test_media_types_come_from_the_content_and_then_from_the_name(tmp_path):
     (tmp_path / "misnamed.jpg").write_bytes(PNG)
-    (tmp_path / "table.csv").write_text("a,b")
+    (tmp_path / "table.csv").write_text("BMI,age")
     assert Image.from_path(tmp_path / "misnamed.jpg").media_type == "image/png"
     assert File.from_path(tmp_path / "table.csv").media_type == "text/csv"
     assert Image.from_url("https://a.test/b.gif?size=2").media_type == "image/gif"

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from agent_pipeline import (
     Agent,
     ChatOptions,
+    ChatResponse,
     Image,
     LimitError,
     Limits,
@@ -205,6 +206,13 @@ async def test_limits_end_the_run_with_every_call_answered(model, ask, limits, r
         await ask(Agent(model.client(), tools=[tool(lambda: ran.append(1), name="ping")], limits=limits), "go")
     assert len(ran) == runs
     assert len(results(caught.value.response)) == len(caught.value.response.tool_calls)
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter", "refusal"])
+async def test_a_call_that_the_service_stopped_does_not_run(reason):
+    stopped = ChatResponse([Message("assistant", ToolCall("1", "ping", {}))], finish_reason=reason)
+    response = await Agent(ScriptedClient(stopped, "ok"), tools=[tool(lambda: 1, name="ping")]).run("go")
+    assert "did not run" in results(response)[0].text
 
 
 async def test_a_call_in_the_input_is_history_and_never_runs(model, ask):
