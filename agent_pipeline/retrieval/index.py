@@ -5,11 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ..resources import Closing
 from ..telemetry.spans import Operation, operation
 from .documents import Document, Hit
+
+if TYPE_CHECKING:
+    from .vectors import Vectors
 
 Where: TypeAlias = Mapping[str, Any]
 MEMORY_OF = "memory_of"
@@ -31,6 +34,15 @@ def checked_embedder(embedder: Embedder | None) -> Embedder | None:
     if embedder is not None and not (hasattr(embedder, "embed") and name and isinstance(name, str)):
         raise TypeError("embedder= takes an object with a name and an embed method, such as LocalEmbedder().")
     return embedder
+
+
+async def embedded(embedder: Embedder | None, texts: Sequence[str]) -> Vectors | None:
+    """A row of unit length for each text. NumPy is imported only where there is something to embed."""
+    if embedder is None or not texts:
+        return None
+    from .vectors import unit_vectors
+
+    return await unit_vectors(embedder, texts)
 
 
 def embeddings_span(model: str, provider: str) -> AbstractContextManager[Operation]:

@@ -77,7 +77,7 @@ class MemoryProvider(ContextProvider, Closing):
         if ctx.user is None or not (request := request_of(ctx)):
             return ctx
         try:
-            hits = await self._recall(ctx.user, request, {message.text.strip() for message in ctx.messages})
+            hits = await self._recall(ctx.user, request, [message.text for message in ctx.messages])
         except (EmbedderMismatchError, MissingExtraError):  # These would never pass.
             raise
         except Exception:
@@ -105,11 +105,12 @@ class MemoryProvider(ContextProvider, Closing):
         """Close the client, if one was given. The index stays its maker's."""
         await close(self._client)
 
-    async def _recall(self, user: str, request: str, in_sight: set[str]) -> list[Hit]:
+    async def _recall(self, user: str, request: str, in_sight: list[str]) -> list[Hit]:
         """What the model is reading anyway, as history, must not take a memory's place."""
         limit = self._limit + min(len(in_sight), 10 * self._limit)
         hits = await self.index.search(request, limit=limit, where={MEMORY_OF: user})
-        turns = [hit for hit in hits if hit.metadata["kind"] != "fact" and hit.text not in in_sight]
+        seen = "\n".join(in_sight)
+        turns = [hit for hit in hits if hit.metadata["kind"] != "fact" and hit.text not in seen]
         facts = await self._facts(user, request, self._limit)
         return sorted(self._quoter.fitting([*facts, *turns[: self._limit]]), key=lambda hit: hit.metadata["time"])
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from ..telemetry.content import as_json, is_captured_on
 from ..telemetry.spans import operation
 from .documents import Document, Hit
-from .index import Embedder, Index, Where, checked_embedder
+from .index import Embedder, Index, Where, checked_embedder, embedded
 from .passages import conditions, entries
 from .ranking import Query, rank
 from .tables import Tables
 from .words import checked_query, keywords, storable
-
-if TYPE_CHECKING:
-    from .vectors import Vectors
 
 T = TypeVar("T")
 
@@ -43,7 +40,7 @@ class SQLIndex(Index):
         new = await asyncio.to_thread(entries, list(documents))
         if self.embedder:  # Before the vectors are paid for.
             await self._read(lambda tables: tables.check_embedder(self._embedder_name, None))
-        vectors = await self._embed([passage.text for entry in new for passage in entry.passages])
+        vectors = await embedded(self.embedder, [passage.text for entry in new for passage in entry.passages])
         await self._write(lambda tables: tables.add(new, self._embedder_name, vectors))
 
     async def delete(self, ids: Iterable[str]) -> None:
@@ -62,7 +59,7 @@ class SQLIndex(Index):
             return []
         attributes = {"gen_ai.data_source.id": type(self).__name__, "gen_ai.request.top_k": limit}
         with operation("retrieval", "", attributes) as span:
-            vectors = await self._embed([text])
+            vectors = await embedded(self.embedder, [text])
             request = Query(keywords(text), None if vectors is None else vectors[0], filter, limit)
             hits = await self._read(lambda tables: self._search(tables, request))
             if is_captured_on(span):
@@ -74,10 +71,3 @@ class SQLIndex(Index):
         if not tables.check_embedder(self._embedder_name, None if query.vector is None else len(query.vector)):
             return []
         return tables.hits(rank(tables, query))
-
-    async def _embed(self, texts: Sequence[str]) -> Vectors | None:
-        if self.embedder is None or not texts:
-            return None
-        from .vectors import unit_vectors
-
-        return await unit_vectors(self.embedder, texts)

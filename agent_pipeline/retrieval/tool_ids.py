@@ -8,11 +8,12 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ..tools.tool import Tool
 from .words import words
 
+T = TypeVar("T")
 _ID_WORDS = {"id", "sid", "uid", "uuid", "guid", "gid", "uri", "slug", "key"}
 _TEXT_QUERIES = {"q", "query", "search", "term", "keyword"}
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
@@ -57,10 +58,15 @@ def needed_ids(tool: Tool) -> set[str]:
 
 
 def _required(schema: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for name, member in schema.get("properties", {}).items():
-        if name in schema.get("required", ()) and isinstance(member, Mapping):
+    for name, member in _part(schema, "properties", dict).items():
+        if name in _part(schema, "required", list) and isinstance(member, Mapping):
             yield name, member
             yield from _required(member)
+
+
+def _part(schema: Mapping[str, Any], keyword: str, kind: type[T]) -> T:
+    """Servers send schemas that break the standard, such as `required: true`. Such a part counts as empty."""
+    return value if isinstance(value := schema.get(keyword), kind) else kind()
 
 
 def given_ids(tool: Tool) -> dict[str, float]:
@@ -77,10 +83,10 @@ def given_ids(tool: Tool) -> dict[str, float]:
         if not isinstance(schema, Mapping) or weight < _IN_PASSING**2:
             continue
         if reference := str(schema.get("$ref", "")).rpartition("/")[2]:
-            waiting.append((root.get("$defs", {}).get(reference), [*nouns, *_nouns(reference)], weight))
-        alternatives = [member for keyword in ("allOf", "anyOf", "oneOf") for member in schema.get(keyword, ())]
+            waiting.append((_part(root, "$defs", dict).get(reference), [*nouns, *_nouns(reference)], weight))
+        alternatives = [member for keyword in ("allOf", "anyOf", "oneOf") for member in _part(schema, keyword, list)]
         waiting += [(member, nouns, weight) for member in (schema.get("items"), *alternatives) if member]
-        members = [(_nouns(name), member) for name, member in schema.get("properties", {}).items()]
+        members = [(_nouns(name), member) for name, member in _part(schema, "properties", dict).items()]
         found = [(name[-2], weight * _IN_PASSING) for name, _ in members if name[1:] and name[-1] in _ID_NOUNS]
         # An object without an id of its own is a wrapper, such as a page of results, and passes its nouns on.
         if any(len(name) == 1 and name[0] in _ID_NOUNS for name, _ in members):
@@ -108,7 +114,7 @@ def producers(tools: Sequence[Tool], needs: Sequence[set[str]]) -> dict[str, dic
 
 def _ease(tool: Tool) -> float:
     """People call things by name, so a search by text is the usual way to an id. A write is the last."""
-    arguments = {noun for name in tool.parameters.get("properties", ()) for noun in _nouns(name)[-1:]}
+    arguments = {noun for name in _part(tool.parameters, "properties", dict) for noun in _nouns(name)[-1:]}
     required = {noun for name, _ in _required(tool.parameters) for noun in _nouns(name)}
     if _QUERY_NOUNS & required or "search" in fixed_words(path_of(tool)):
         return 20

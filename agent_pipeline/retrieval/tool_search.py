@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import operator
 import re
 from collections.abc import Iterable, Sequence
 
 from ..context_provider import ContextProvider
 from ..contexts import ChatContext
 from ..messages import Message
+from ..sessions.turns import take_turn
 from ..telemetry.spans import operation
 from ..tools.collection import ToolSource, as_tools, is_toolset
 from ..tools.function import FunctionTool
 from ..tools.tool import Tool
-from .index import Embedder, checked_embedder
+from .index import Embedder, checked_embedder, embedded
 from .quoting import check_sizes, request_of
 from .tool_catalog import Catalog
 from .words import checked_query
@@ -59,16 +59,8 @@ class ToolSearch(ContextProvider):
         if not (text and tools):
             return []
         with operation("retrieval", "", {"gen_ai.data_source.id": "ToolSearch", "gen_ai.request.top_k": limit}):
-            catalog, vector = self._catalog, None
-            if not (catalog and len(tools) == len(catalog.tools) and all(map(operator.is_, tools, catalog.tools))):
-                catalog = self._catalog = await asyncio.to_thread(Catalog, tools)
-            if self._embedder:
-                from .vectors import unit_vectors
-
-                if catalog.vectors is None:
-                    catalog.vectors = await unit_vectors(self._embedder, catalog.texts)
-                [vector] = await unit_vectors(self._embedder, [text])
-            return (await asyncio.to_thread(catalog.rank, text, vector))[:limit]
+            catalog, vectors = await self._catalog_of(tools), await embedded(self._embedder, [text])
+            return (await asyncio.to_thread(catalog.rank, text, None if vectors is None else vectors[0]))[:limit]
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
         """Offer the best tools for the request, and those of a stored call that `resume` is about to run."""
@@ -88,6 +80,14 @@ class ToolSearch(ContextProvider):
         if journal and not set(latest_first) <= set(stored):
             await journal.update_state(**{key: latest_first[::-1]})
         return self._offer(ctx, latest_first)
+
+    async def _catalog_of(self, tools: Sequence[Tool]) -> Catalog:
+        async with take_turn(id(self)):  # Runs that start together must not each embed every tool.
+            if self._catalog is None or self._catalog.tools != tools:
+                catalog = await asyncio.to_thread(Catalog, tools)
+                catalog.vectors = await embedded(self._embedder, catalog.texts)
+                self._catalog = catalog
+            return self._catalog
 
     def _all_tools(self) -> Sequence[Tool]:
         """Toolsets are read anew each time, since a server's tools may change."""

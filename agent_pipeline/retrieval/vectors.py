@@ -46,7 +46,9 @@ def standardised(scores: Vectors) -> Vectors:
 
 
 def summed(keyword_scores: Sequence[float], similarities: Vectors) -> Vectors:
-    return standardised(np.add(standardised(np.array(keyword_scores, STORED)), standardised(similarities)))
+    scores = standardised(np.array(keyword_scores, STORED))
+    scores += standardised(similarities)
+    return standardised(scores)
 
 
 def with_feedback(scores: Vectors, passages: Vectors) -> Vectors:
