@@ -122,7 +122,7 @@ class ToolTurn:
         results = [self._results[call.id] for call in self._calls if call.id in self._results]
         if len(results) > 1:
             self._reorder(results)
-        self._run.pending = pending_calls(self._calls, self._waiting)
+        self._run.pending = deepcopy(pending_calls(self._calls, self._waiting)) if self._waiting else ()
         if self._stop:
             raise self._stop
         return results
@@ -140,7 +140,8 @@ class ToolTurn:
         assert isinstance(call.arguments, dict)
         known = {"session": ctx.session, "user": ctx.user, "deps": ctx.deps, "call": call}
         key = blake2s(ascii((self._id, call.id)).encode(), digest_size=16).hexdigest()
-        context = ToolContext(**known, idempotency_key=key, _run=self._run, _suspension=suspension)
+        room = self._invoker.limits.result_chars
+        context = ToolContext(**known, idempotency_key=key, result_chars=room, _run=self._run, _suspension=suspension)
         # A copy, so that a middleware or tool that changes its arguments does not change history.
         arguments = deepcopy(call.arguments)
         try:

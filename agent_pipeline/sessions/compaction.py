@@ -20,7 +20,7 @@ from ..parts import ToolResult
 from ..protocols import SupportsChatGetResponse
 from ..resources import Closing, close
 from ..telemetry.layers import ChatTelemetryLayer
-from .outline import Outline, Summary
+from .outline import Exchange, Outline, Summary
 from .pairing import last_input
 from .summaries import SUMMARY_REQUEST, summarize
 from .tokens import Ruler, estimate_tokens
@@ -57,13 +57,14 @@ class Compaction(ContextProvider, Closing):
 
     async def before_model_call(self, ctx: ChatContext) -> ChatContext:
         """Return the context with messages that fit the budget."""
-        if not ctx.messages or SUMMARY_REQUEST in ctx.messages[0].metadata:
+        if ctx.input and SUMMARY_REQUEST in ctx.input[0].metadata:
             return ctx
         run, ruler = ctx._run or Run(), self._ruler
         summary = self._summaries.get(run) or _stored_summary(run)
         room = ruler.budget - ruler.frame(ctx)
-        if not summary.text and ruler.messages(ctx.messages) <= room:
-            return ctx
+        is_tail = summary.end <= (run.journal.start if run.journal else 0)  # It covers nothing that was loaded.
+        if is_tail and ruler.messages(messages := summary.before(ctx.messages)) <= room:
+            return ctx.replace(messages=messages)
         if room < _LEAST_ROOM:
             raise ContextWindowError(
                 f"The instructions and tool schemas take {ruler.budget - room} of the {ruler.budget} tokens that "
@@ -76,7 +77,7 @@ class Compaction(ContextProvider, Closing):
             room = pinned + max(ruler.budget // 4, _LEAST_ROOM)
         messages = self._trim_old_results(outline.view(summary), room)
         if ruler.messages(messages) > room:
-            summary = self._summaries[run] = await self._summarize(ctx, run, outline, summary, room - pinned)
+            summary = await self._summarize(ctx, run, outline, summary, room - pinned)
             messages = self._trim_old_results(outline.view(summary), room)
         await self._store(run, summary)
         return ctx.replace(messages=self._trim_newest_results(messages, room))
@@ -120,34 +121,39 @@ class Compaction(ContextProvider, Closing):
         # A copy either way, as a message that caches itself would be freed only by the cycle collector.
         return min(message.with_parts(message.parts), trimmed, key=lambda choice: self._ruler.messages([choice]))
 
-    async def _summarize(self, ctx: ChatContext, run: Run, outline: Outline, old: Summary, room: int) -> Summary:
-        """Keep the newest messages that fit half of the room, so that the next summary is not due at once."""
-        ruler = self._ruler
-        size = max(room // 4 - ruler.messages(Summary(" ").as_messages()), room // 8)
-        exchanges = outline.exchanges_after(old)
-        kept, used = len(exchanges), 0
-        for exchange in reversed(exchanges):
-            if not outline.is_pinned(exchange):
-                is_newest = exchange is exchanges[-1]
-                used += ruler.messages(exchange if is_newest else map(self._as_old, exchange))
-                if used > room // 2 and not (is_newest and exchange[0].tool_calls):
-                    break
-            kept -= 1
-        covered = [message for exchange in exchanges[:kept] for message in exchange]
-        freed = [self._as_old(m) for exchange in exchanges[:kept] if not outline.is_pinned(exchange) for m in exchange]
-        if ruler.messages([*old.as_messages(), *freed]) <= room // 4:  # It is the newest results that are too long.
-            return old
-        client = self._client and ChatTelemetryLayer(self._client)
-        if (writer := client or run.client) is None:
+    async def _summarize(self, ctx: ChatContext, run: Run, outline: Outline, summary: Summary, room: int) -> Summary:
+        """A quarter of the room is for the summary, and a quarter stays free, so that the next is not due at once."""
+        ruler, exchanges = self._ruler, outline.exchanges_after(summary)
+        oldest = exchanges[: self._count_beyond(room // 2, exchanges)]
+        freed = [self._as_old(message) for item in oldest if not item.is_pinned for message in item.messages]
+        if ruler.messages(summary.before(freed)) <= room // 4:  # It is the newest results that are too long.
+            return summary
+        client = ChatTelemetryLayer(self._client) if self._client else run.client
+        if client is None:
             raise ValueError("Outside an agent, Compaction needs a client= to write its summaries.")
-        text = await summarize(writer, ctx, ruler, old.text, covered, size)
-        return Summary(text, outline.position_of_last(len(exchanges) - kept))
+        size = max(room // 4 - ruler.messages(Summary(" ").before(())), room // 8)
+        async for text, covered in summarize(client, ctx, ruler, summary.text, oldest, size):
+            summary = self._summaries[run] = Summary(text, outline.position_of_last(len(exchanges) - covered))
+            await self._store(run, summary)  # A long backlog takes many calls, and a failure must not undo them.
+        return summary
+
+    def _count_beyond(self, room: int, exchanges: list[Exchange]) -> int:
+        """How many exchanges are left over if the newest fill `room`. One with calls that ends the request stays."""
+        for index in reversed(range(len(exchanges))):
+            exchange, is_newest = exchanges[index], index == len(exchanges) - 1
+            if not exchange.is_pinned:
+                room -= self._ruler.messages(exchange.messages if is_newest else map(self._as_old, exchange.messages))
+                if room < 0 and not (is_newest and exchange.head.tool_calls):
+                    return index + 1
+        return 0
 
     async def _store(self, run: Run, summary: Summary) -> None:
         """A summary is stored once all that it covers is. The last input stays in the tail, for `resume`."""
         journal = run.journal
-        if journal and summary != _stored_summary(run) and summary.end <= journal.start + len(journal.messages):
-            start = min(summary.end, journal.start + last_input(journal.messages)[0])
+        if journal is None or summary.end > journal.start + len(journal.messages):
+            return
+        start = min(summary.end, journal.start + last_input(journal.messages)[0])
+        if (summary, start) != (_stored_summary(run), journal.state.get("start", 0)):
             await journal.update_state(summary=summary._asdict(), start=start)
 
 

@@ -86,8 +86,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """Run one statement, and `read` its rows off the event loop."""
 
     @abstractmethod
-    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
-        """Run one statement, and tell whether it returned a row."""
+    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+        """Run one statement, and tell whether it returned a row. A `patient` one waits for a server that is away."""
 
     @abstractmethod
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
@@ -164,9 +164,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def _release(self, lease: dict[str, Any], renewal: asyncio.Task[None] | None) -> None:
         if renewal:
             renewal.cancel()
-        with suppress(StoreError, TimeoutError):  # The lease then runs out by itself.
-            async with asyncio.timeout(min(self._lease, 2)):
-                await self._change_lease(_RELEASE, lease)
+        with suppress(StoreError):  # The lease then runs out by itself.
+            await self._change_lease(_RELEASE, lease, patient=False)
 
     async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
         values = {"session": session, "holder": self._holders.get(session), "count": len(messages)}

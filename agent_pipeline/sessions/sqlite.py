@@ -36,7 +36,7 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
         transact = self._database.read if statement.lstrip().startswith("SELECT") else self._database.write
         return await transact(lambda connection: read(_execute(connection, statement, values)))
 
-    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
+    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
         # A power cut ends every holder, so a lease need not outlast one.
         return bool(await self._database.write(lambda c: _execute(c, statement, values), durable=False))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 
 from ..contexts import ChatContext
 from ..errors import ModelError
 from ..messages import Message
 from ..parts import Media, Part, Text, ToolCall, ToolResult
 from ..protocols import SupportsChatGetResponse
+from .outline import Exchange
 from .tokens import Ruler
 
 SUMMARY_REQUEST = "summary_request"
@@ -23,45 +24,40 @@ _INSTRUCTIONS = (
 
 
 async def summarize(
-    client: SupportsChatGetResponse,
-    ctx: ChatContext,
-    ruler: Ruler,
-    earlier: str,
-    messages: Sequence[Message],
-    size: int,
-) -> str:
-    """Fold `messages` into the `earlier` summary. The result has at most `size` tokens."""
+    client: SupportsChatGetResponse, ctx: ChatContext, ruler: Ruler, earlier: str, exchanges: list[Exchange], size: int
+) -> AsyncIterator[tuple[str, int]]:
+    """Fold `exchanges` into the `earlier` summary. Yields each summary of `size` tokens, and how many it covers."""
     instructions = _INSTRUCTIONS.format(words=max(size // 2, 1))
+    known = {"session": ctx.session, "user": ctx.user, "deps": ctx.deps}
     summary = ruler.clip(earlier, size)
-    page_size = max(ruler.budget - size - ruler.count(instructions) - 20, ruler.budget // 4)
-    for page in _pages(messages, ruler, page_size):
+    page_size = max(ruler.budget - size - ruler.count(instructions) - 30, ruler.budget // 4)
+    for page, covered in _pages(exchanges, ruler, page_size):
         text = f"[Summary so far]\n{summary}\n\n{page}" if summary else page
         request = [Message("user", text, metadata={SUMMARY_REQUEST: True})]
-        known = {"session": ctx.session, "user": ctx.user, "deps": ctx.deps}
         response = await client.get_response(ChatContext(request, input=request, instructions=instructions, **known))
         if ctx._run:
             ctx._run.usage += response.usage
         if not response.text.strip() or response.finish_reason in ("refusal", "content_filter"):
             raise ModelError(f"The model gave no summary for compaction (finish reason: {response.finish_reason}).")
         summary = ruler.clip(response.text.strip(), size)
-    return summary
+        yield summary, covered
 
 
-def _pages(messages: Sequence[Message], ruler: Ruler, size: int) -> Iterator[str]:
+def _pages(exchanges: list[Exchange], ruler: Ruler, size: int) -> Iterator[tuple[str, int]]:
     """The transcript as plain text, which any vendor takes without being given the tools."""
     lines: list[str] = []
     used = 0
-    for message in messages:
-        for text in filter(None, map(_as_text, message.parts)):
-            line = ruler.clip(f"[{message.role}] {text}", size - 1)
+    for done, exchange in enumerate(exchanges):
+        for role, text in ((message.role, _as_text(part)) for message in exchange.messages for part in message.parts):
+            line = ruler.clip(f"[{role}] {text}", size - 1)
             tokens = ruler.count(line) + 1
             if lines and used + tokens > size:
-                yield "\n".join(lines)
+                yield "\n".join(lines), done
                 lines, used = [], 0
-            lines.append(line)
-            used += tokens
-    if lines:
-        yield "\n".join(lines)
+            if text:
+                lines.append(line)
+                used += tokens
+    yield "\n".join(lines), len(exchanges)
 
 
 def _as_text(part: Part) -> str:

@@ -22,7 +22,8 @@ def free_port():
 class Postgres:
     """A server of its own in a temporary folder, for the length of a `with` block."""
 
-    def __init__(self):
+    def __init__(self, *, fsync=True):
+        self._fsync = "on" if fsync else "off"
         self.port = free_port()
         self._numbers = itertools.count(1)
 
@@ -41,7 +42,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories='' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def stop(self):
@@ -77,6 +78,7 @@ class Temporal:
         environment = os.environ | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"}
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": environment}
         self._process = subprocess.Popen(command, **quiet)
+        self.pid = self._process.pid
         probe = ["temporal", "workflow", "list", f"--address={self.address}"]
         deadline = time.monotonic() + 90
         while subprocess.run(probe, **quiet).returncode:
@@ -94,7 +96,7 @@ class Temporal:
 @pytest.fixture(scope="session")
 def postgres():
     program("initdb")
-    with Postgres() as server:
+    with Postgres(fsync=False) as server:
         yield server
 
 

@@ -99,14 +99,14 @@ class Errand(HistoryProvider):
             self.client, tools=tools, context_providers=[self], chat_middleware=[around], function_middleware=[around]
         )
 
-    async def go(self, new_message=False):
+    async def go(self, manner="answer"):
         """Take the errand to its end from wherever it is, approving all but the forbidden call."""
         self.task, agent = asyncio.current_task(), self.agent()
-        if new_message or not (await self.store.get_session(self.session)).messages:
+        if manner == "new message" or not (await self.store.get_session(self.session)).messages:
             response = await agent.run("go", session=self.session)
         else:
             response = await agent.resume(self.session)
-        if response.pending and new_message is None:  # Walk away from the first question.
+        if response.pending and manner == "walk away":  # From the first question.
             response = await agent.run("go on", session=self.session)
         while response.pending:
             call = response.pending[0]
@@ -116,5 +116,5 @@ class Errand(HistoryProvider):
         return response
 
 
-def go_until_killed(address, session, log, seed, stop_at, new_message):
-    asyncio.run(Errand(open_store(address), session, log, seed, stop_at, "kill").go(new_message))
+def go_until_killed(address, session, log, seed, stop_at):
+    asyncio.run(Errand(open_store(address), session, log, seed, stop_at, "kill").go())

@@ -39,14 +39,17 @@ class PostgresDatabase(Database[Connection]):
         place = "/".join(str(self._settings[key]) for key in ("host", "port", "dbname") if key in self._settings)
         super().__init__(f"PostgreSQL ({place or 'the default database'})", schema, max_connections)
 
-    async def run(self, work: Callable[[Connection], T]) -> T:
-        """Run `work`, and again if the connection is lost, so it must be safe to repeat even after its commit."""
+    async def run(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
+        """Run `work`, and again if the connection is lost, so it must be safe to repeat even after its commit.
+
+        Unless it is `patient`, it does not wait for a server that has gone away.
+        """
         give_up, pause = None, 0.0
         while True:
             try:
                 return await self._in_thread(work, keeps=lambda connection: not connection.closed)
             except (psycopg.Error, UnicodeEncodeError) as error:
-                give_up = give_up or time.monotonic() + self._timeout
+                give_up = give_up or time.monotonic() + (self._timeout if patient else 0.1)
                 if not (self._is_ready and _is_lost_connection(error) and time.monotonic() < give_up):
                     # Not chained, since the driver's error holds the connection with its password.
                     raise self._schema.error(f"{self.name} failed: {_reason(error)}") from None

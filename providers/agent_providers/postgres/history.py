@@ -57,8 +57,8 @@ class PostgresHistoryProvider(SQLHistoryProvider):
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
         return await self._database.run(lambda connection: read(_execute(connection, statement, values)))
 
-    async def _change_lease(self, statement: str, values: Mapping[str, Any]) -> bool:
-        return await self._query(statement, values, bool)
+    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+        return bool(await self._database.run(lambda c: _execute(c, statement, values), patient=patient))
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
         write = os.urandom(8).hex()

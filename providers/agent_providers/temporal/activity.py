@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any
 
-import httpx
 from temporalio import activity
 from temporalio.client import WorkflowHandle
 from temporalio.exceptions import ApplicationError
@@ -23,6 +22,7 @@ from agent_pipeline import (
     ModelError,
     StoredSession,
 )
+from agent_pipeline.errors import NoAnswerError
 from agent_pipeline.sessions.journal import Journal, open_journal
 from agent_pipeline.sessions.sql import StoreError
 
@@ -32,6 +32,7 @@ from .workflow import ACTIVITY
 logger = getLogger("agent_pipeline")
 RUN_ID = "run_id"
 """The key, in a message's metadata, of the durable run that saved it."""
+_OUTAGES = (StoreError, RPCError, NoAnswerError, IncompleteResponseError)
 
 
 @dataclass(frozen=True)
@@ -138,17 +139,6 @@ async def _keep_beating() -> None:
 
 def _without_content(error: Exception) -> ApplicationError:
     """An error's message may quote the conversation. The caller reads it from the run's record."""
-    if isinstance(error, ModelError):
-        is_passing = isinstance(error, IncompleteResponseError) or _is_outage(error)
-    else:
-        is_passing = isinstance(error, StoreError | RPCError)
+    status = (isinstance(error, ModelError) and error.status) or 0
+    is_passing = isinstance(error, _OUTAGES) or status in (408, 429) or status >= 500
     return ApplicationError("See the worker's log.", type=type(error).__name__, non_retryable=not is_passing)
-
-
-def _is_outage(error: ModelError) -> bool:
-    if error.status is not None:
-        return error.status in (408, 429) or error.status >= 500
-    cause: BaseException | None = error
-    while isinstance(cause, ModelError):
-        cause = cause.__context__
-    return isinstance(cause, httpx.TransportError)

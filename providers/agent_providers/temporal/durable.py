@@ -68,6 +68,8 @@ class DurableAgent:
         defaults: dict[str, Any] = {
             # A cached workflow is tied to its worker, and these are cheaper to replay than to wait for a dead one.
             "max_cached_workflows": 0,
+            # A busy worker that took more would let them time out while it works on the others.
+            "max_concurrent_workflow_tasks": 4,
             # A run hears of its cancellation in the answer to a heartbeat.
             "max_heartbeat_throttle_interval": timedelta(seconds=1),
         }
@@ -102,6 +104,7 @@ class DurableAgent:
                 self._heartbeat_timeout,
                 id=record.id,
                 task_queue=self._task_queue,
+                task_timeout=timedelta(seconds=min(self._heartbeat_timeout, 10)),
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
         return DurableRun(self, record)

@@ -35,7 +35,9 @@ def store(request, tmp_path):
 def spawn():
     """Runs a function of tests.support in a process of its own, which is forked with the imports done."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["pytest", "psycopg", "agent_pipeline.testing", "pydantic.main", "docstring_parser"])
+    context.set_forkserver_preload(
+        ["pytest", "tests.support.contenders", "tests.support.stopping", "tests.support.warm"]
+    )
     processes = []
 
     def start(function, *arguments):

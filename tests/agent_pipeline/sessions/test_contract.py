@@ -1,28 +1,17 @@
 import pytest
 
-from agent_pipeline import InMemoryHistoryProvider, Message
-from agent_pipeline.testing.history import HistoryContract
+from agent_pipeline import Message
+from agent_pipeline.testing.history import check_history
 from tests.support.programs import run_python
-from tests.support.stores import TwoMethodStore, open_store
+from tests.support.stores import TwoMethodStore
 
 
-class TestInMemory(HistoryContract):
-    def make_store(self):
-        return InMemoryHistoryProvider()
+async def test_the_built_in_stores_keep_the_contract(built_in):
+    await check_history(built_in)
 
 
-class TestTwoMethods(HistoryContract):
-    def make_store(self):
-        return TwoMethodStore()
-
-
-class TestShared(HistoryContract):
-    @pytest.fixture(autouse=True)
-    def keep_address(self, address):
-        self.address = address
-
-    def make_store(self):
-        return open_store(self.address)
+async def test_a_store_with_two_methods_keeps_the_contract():
+    await check_history(TwoMethodStore())
 
 
 class DropsMetadata(TwoMethodStore):
@@ -47,20 +36,17 @@ class LocksNothing(TwoMethodStore):
 
 
 @pytest.mark.parametrize(
-    ("faulty", "test"),
+    ("faulty", "rule"),
     [
-        (DropsMetadata, "test_nothing_of_a_message_is_lost"),
-        (DropsMetadata, "test_a_session_serves_only_its_owner"),
-        (Overwrites, "test_messages_are_appended_in_order"),
-        (IgnoresCase, "test_sessions_are_kept_apart"),
-        (LocksNothing, "test_runs_take_turns"),
+        (DropsMetadata, "all of message.to_dict"),
+        (Overwrites, "appends"),
+        (IgnoresCase, "two sessions"),
+        (LocksNothing, "one run at a time"),
     ],
 )
-def test_the_contract_finds_faults(faulty, test):
-    contract = HistoryContract()
-    contract.make_store = faulty
-    with pytest.raises(AssertionError, match="Expected"):
-        getattr(contract, test)()
+async def test_the_contract_finds_faults(faulty, rule):
+    with pytest.raises(AssertionError, match=rule):
+        await check_history(faulty())
 
 
 def test_the_contract_needs_no_pytest():

@@ -8,11 +8,11 @@ import pytest
 
 from agent_pipeline import Message
 from tests.support.stopping import Errand, Stopped, go_until_killed
-from tests.support.stores import open_store
+from tests.support.stores import TwoMethodStore, open_store
 
 
-async def check_recovery(errand, new_message):
-    assert (await errand.go(new_message)).text == "all done"
+async def check_recovery(errand, manner="answer"):
+    assert (await errand.go(manner)).text == "all done"
     history = (await errand.store.export_session(errand.session))["messages"]
     events = errand.events()
 
@@ -46,11 +46,7 @@ async def check_recovery(errand, new_message):
             assert "outcome is unknown" in result.text
 
 
-@pytest.mark.parametrize("how", ["exception", "cancel"])
-@pytest.mark.parametrize("seed", range(3))
-async def test_a_run_that_is_stopped_in_its_process(store, tmp_path, seed, how):
-    # Each seed has its way to go on: by resume, by a new message, or by resume after leaving a question open.
-    first, second = [(False, False), (False, True), (None, False)][seed]
+async def stop_at_each_moment(store, tmp_path, seed, how, first="answer", second="answer"):
     whole = Errand(store, "whole", tmp_path / "whole", seed)
     await whole.go(first)
     assert whole.moments > 40
@@ -61,13 +57,26 @@ async def test_a_run_that_is_stopped_in_its_process(store, tmp_path, seed, how):
         await check_recovery(Errand(*place), second)
 
 
+@pytest.mark.parametrize("how", ["exception", "cancel"])
+@pytest.mark.parametrize(
+    ("seed", "first", "second"), [(0, "answer", "answer"), (1, "answer", "new message"), (2, "walk away", "answer")]
+)
+async def test_a_run_that_is_stopped_on_a_store_with_two_methods(tmp_path, seed, how, first, second):
+    await stop_at_each_moment(TwoMethodStore(), tmp_path, seed, how, first, second)
+
+
+@pytest.mark.parametrize(("seed", "how"), [(4, "exception"), (5, "cancel")])
+async def test_a_run_that_is_stopped_on_a_database(address, tmp_path, seed, how):
+    await stop_at_each_moment(open_store(address), tmp_path, seed, how)
+
+
 async def test_15_a_process_that_is_killed(address, tmp_path, spawn):
     store, seed = open_store(address), 3
     whole = Errand(store, "whole", tmp_path / "whole", seed)
     await whole.go()
     for moment in range(1, whole.moments + 1):
         place = f"s{moment}", tmp_path / str(moment), seed
-        process = spawn(go_until_killed, address, *place, moment, False)
+        process = spawn(go_until_killed, address, *place, moment)
         process.join()
         assert process.exitcode == -signal.SIGKILL
-        await check_recovery(Errand(store, *place), new_message=False)
+        await check_recovery(Errand(store, *place))

@@ -1,0 +1,45 @@
+"""The agent, and a worker for it: python -m benchmarks.shop.worker SERVICE_URL DSN TEMPORAL_ADDRESS"""
+
+import asyncio
+import logging
+import sys
+
+import aiohttp
+from temporalio.client import Client
+
+from agent_pipeline import Agent, ToolContext, tool
+from agent_providers.openai import OpenAIChatClient
+from agent_providers.postgres import PostgresHistoryProvider
+from agent_providers.temporal import DurableAgent
+
+
+async def post(action, item, context):
+    query, headers = {"order": context.session, "item": item}, {"Idempotency-Key": context.idempotency_key}
+    async with context.deps.post(f"/{action}", params=query, headers=headers, raise_for_status=True) as response:
+        return await response.text()
+
+
+async def charge(item: str, context: ToolContext) -> str:
+    return await post("charge", item, context)
+
+
+@tool(idempotent=True)
+async def reserve(item: str, context: ToolContext) -> str:
+    return await post("reserve", item, context)
+
+
+async def connect(url, dsn, address, heartbeat_timeout=10):
+    model = OpenAIChatClient("planner", base_url=f"{url}/v1", api_key="none")
+    agent = Agent(model, name="shop", tools=[charge, reserve], context_providers=[PostgresHistoryProvider(dsn)])
+    return agent, DurableAgent(agent, await Client.connect(address), heartbeat_timeout=heartbeat_timeout)
+
+
+async def main(url, dsn, address):
+    _, durable = await connect(url, dsn, address)
+    async with aiohttp.ClientSession(url) as shop:
+        await durable.worker(deps=shop, max_concurrent_activities=10).run()
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # Failed attempts are the point here.
+    asyncio.run(main(*sys.argv[1:]))
