@@ -87,8 +87,8 @@ def conversation(length):
     return [*messages, Message("user", "And now?")]
 
 
-async def cpu_seconds(port, api, kind, pieces, make_context, repeats):
-    """The least of several calls, after one that opens the connection. Every answer is checked."""
+async def cpu_seconds(port, api, kind, pieces, make_context):
+    """The second of two calls, since the first opens the connection. Both answers are checked."""
     heard, times, expected = [], [], answer(kind, pieces)
 
     async def emit(update):
@@ -97,7 +97,7 @@ async def cpu_seconds(port, api, kind, pieces, make_context, repeats):
     async with CLIENTS[api](
         "model", base_url=f"http://127.0.0.1:{port}/{api}/{kind}/{pieces}", api_key="none"
     ) as client:
-        for _ in range(repeats + 1):
+        for _ in range(2):
             ctx = make_context().replace(emit=None if kind == "whole" else emit)
             heard.clear()
             start = time.process_time()
@@ -106,7 +106,7 @@ async def cpu_seconds(port, api, kind, pieces, make_context, repeats):
             is_right = response.text == expected.text and (kind == "whole" or "".join(heard) == expected.text)
             if not is_right or [c.arguments for c in response.tool_calls] != [c[2] for c in expected.calls]:
                 sys.exit(f"{type(client).__name__} misread the answer.")
-    return min(times[1:])
+    return times[1]
 
 
 def cases(scale):
@@ -136,11 +136,13 @@ def print_row(title, seconds):
 
 
 async def measure(port, smallest):
-    repeats = 1 if smallest else 7
+    repeats = 1 if smallest else 5
     print("| Client CPU |", " | ".join(client.__name__ for client in CLIENTS.values()), "|")
     print("| --- " * (len(CLIENTS) + 1) + "|")
     for title, kind, pieces, make_context, units in cases(100 if smallest else 1):
-        print_row(title, [await cpu_seconds(port, api, kind, pieces, make_context, repeats) / units for api in CLIENTS])
+        # In rounds, so that a busy moment of the machine does not fall on one client.
+        rounds = [[await cpu_seconds(port, api, kind, pieces, make_context) for api in CLIENTS] for _ in range(repeats)]
+        print_row(title, [min(times) / units for times in zip(*rounds, strict=True)])
     print_row("Starting Python and importing", [import_seconds(client, repeats) for client in CLIENTS.values()])
 
 

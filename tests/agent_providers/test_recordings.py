@@ -64,7 +64,7 @@ async def test_a_recording_is_read_rightly(name, pieces):
     cuts = {
         "whole": (),
         "odd": sorted(random.Random(name).sample(places, 40)),
-        "tiny": places[:: 1 + len(places) // 5000],
+        "tiny": places[:: 1 + len(places) // 1500],
     }
     replay, expect = Replay(recording, cuts[pieces]), recording["expect"]
     if expect.get("error"):

@@ -87,7 +87,6 @@ def deepseek(request):
     assert "max_completion_tokens" not in request
     assert request.get("response_format", {}).get("type") != "json_schema"
     assert all("reasoning_content" in message for message in request["messages"] if "tool_calls" in message)
-    assert not any(isinstance(message["content"], list) for message in request["messages"])
 
 
 def responses(request):

@@ -44,7 +44,7 @@ DEEPSEEK = Dialect(
     "deepseek",
     Service("DeepSeek", "https://api.deepseek.com", "DEEPSEEK"),
     # In thinking mode it refuses calls that come without reasoning, as another vendor's do.
-    replace(_RULES, write=partial(write, beside_calls={"reasoning_content": ""}), media=MediaRules()),
+    replace(_RULES, write=partial(write, beside_calls={"reasoning_content": ""}), media=_IMAGES_ONLY),
     token_limit="max_tokens",
     output_schemas="never",
 )

@@ -15,6 +15,7 @@ import httpx
 from agent_pipeline import (
     ChatContext,
     ChatResponse,
+    ContextWindowError,
     IncompleteResponseError,
     Message,
     ModelError,
@@ -37,7 +38,8 @@ logger = getLogger("agent_pipeline")
 T = TypeVar("T")
 # How long to wait for the end of the body after the last event, so that the connection can be used again.
 _GRACE_SECONDS = 0.25
-_REFUSALS = (400, 404, 413, 415, 422, 500)  # OpenRouter refuses an image with 404, and llama.cpp with 500.
+# Gemini refuses an expired file with 403. OpenRouter refuses an image with 404, and llama.cpp with 500.
+_REFUSALS = (400, 403, 404, 413, 415, 422, 500)
 _decode = json.JSONDecoder().decode
 
 
@@ -73,7 +75,7 @@ class HttpChatClient(RawChatClient):
                     accepted = True
                     return await self._read_response(response, ctx)
             except ModelError as error:
-                if accepted or type(error) is not ModelError or error.status not in _REFUSALS:
+                if accepted or isinstance(error, ContextWindowError) or error.status not in _REFUSALS:
                     raise
                 ctx = self._mended(ctx, str(error).partition(": ")[2])
                 refused, request = request, self._request(ctx)
@@ -128,7 +130,7 @@ class HttpChatClient(RawChatClient):
             return read(data)
         except Failure as failure:
             raise model_error(self._endpoint.service, None, failure.args[0]) from None
-        except (AttributeError, LookupError, TypeError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(
                 f"{self._endpoint.service} did not answer as {type(self).__name__} expects. "
                 f"Check base_url. The answer begins: {str(data)[:200]}"

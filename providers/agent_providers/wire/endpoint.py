@@ -14,6 +14,7 @@ import httpx
 
 from agent_pipeline import IncompleteResponseError, ModelError
 from agent_pipeline.cancellation import uninterrupted
+from agent_pipeline.errors import NoAnswerError
 from agent_pipeline.http.pool import ConnectionPool
 from agent_pipeline.http.retries import back_off, retry_delay
 
@@ -99,7 +100,7 @@ class Endpoint:
         cause = "it timed out (see timeout=)" if isinstance(error, httpx.TimeoutException) else error or repr(error)
         if midway:
             return IncompleteResponseError(f"The answer from {self.service} broke off: {cause}")
-        return ModelError(f"No answer from {self.service}: {cause}")
+        return NoAnswerError(f"No answer from {self.service}: {cause}")
 
     async def aclose(self) -> None:
         await self._pool.aclose()

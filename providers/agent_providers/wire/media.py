@@ -36,7 +36,7 @@ class Unfit(Exception):
 class MediaRules:
     """The media types that a vendor takes as data and by URL. The limits are on the size in base64."""
 
-    as_data: Set[str] = frozenset()
+    as_data: Set[str]
     by_url: Set[str] = frozenset()
     largest_image: int = 20 * MEGABYTE
     largest_file: int = 50 * MEGABYTE

@@ -19,6 +19,7 @@ from agent_pipeline import (
     Reasoning,
     Usage,
 )
+from agent_pipeline.errors import NoAnswerError
 from tests.support.model_server import HANG_UP, STALL, Raw, events, failure
 from tests.support.vendor_answers import Answer
 from tests.support.vendors import KEY
@@ -180,6 +181,11 @@ async def test_row_7_a_dead_connection_is_retried(vendor, ask, weather, asked):
     vendor.script(Answer(calls=[PARIS]), HANG_UP, "Sunny.")
     assert (await ask(Agent(vendor.client(), tools=[weather]), "hi")).text == "Sunny."
     assert asked == ["Paris"]
+
+
+async def test_no_answer_at_all_has_its_own_error(vendor):
+    with pytest.raises(NoAnswerError):
+        await Agent(vendor.script(HANG_UP).client(max_retries=0)).run("hi")
 
 
 @pytest.mark.parametrize("ending", [[], [HANG_UP], ['{"cut": "sho']])

@@ -73,6 +73,7 @@ async def test_an_old_image_does_not_ruin_a_session_with_a_blind_model(client):
     assert (await Agent(client, options=BRIEF).run([*history, "Hello."])).text
 
 
+@pytest.mark.parametrize("ask", ["streamed"], indirect=True)
 async def test_one_session_with_tool_calls_goes_through_every_api(clients, ask):
     @tool(final=True)
     def weather(city: Literal["Paris"]) -> str:

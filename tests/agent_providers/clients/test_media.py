@@ -17,10 +17,9 @@ CHAT, OTHERS = [PNG, PDF, WAV, IMAGE_URL], [PNG, PDF, PDF_URL, IMAGE_URL]
 TAKES = {
     **dict.fromkeys(["openai-chat", "azure-chat", "openrouter"], CHAT),
     **dict.fromkeys(["openai-responses", "azure-responses", "anthropic"], OTHERS),
-    **dict.fromkeys(["groq", "mistral"], (PNG, IMAGE_URL)),
+    **dict.fromkeys(["deepseek", "groq", "mistral"], (PNG, IMAGE_URL)),
     "gemini": [*OTHERS, WAV],
     "ollama": [PNG],
-    "deepseek": [],
 }
 
 

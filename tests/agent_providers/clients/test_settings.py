@@ -85,12 +85,14 @@ async def test_a_gemini_model_stays_in_its_place_in_the_url(model, path):
         ("azure", "azure-responses", "AZURE_OPENAI_ENDPOINT", "/openai/v1/responses"),
         ("anthropic", "anthropic", "ANTHROPIC_BASE_URL", "/v1/messages"),
         ("gemini", "gemini", "GOOGLE_GEMINI_BASE_URL", "/v1beta/models/m%3A1b:generateContent"),
-        ("ollama", "ollama", "OLLAMA_BASE_URL", "/chat/completions"),
+        ("ollama", "ollama", "OLLAMA_BASE_URL", "/v1/chat/completions"),
+        ("ollama", "ollama", "OLLAMA_HOST", "/v1/chat/completions"),
+        ("groq", "groq", "GROQ_BASE_URL", "/openai/v1/chat/completions"),
     ],
 )
 async def test_a_model_string_makes_the_client(serve, monkeypatch, prefix, api, variable, path):
     vendor = serve(api).script("ok")
-    monkeypatch.setenv(variable, vendor.url)
+    monkeypatch.setenv(variable, vendor.url.removeprefix("http://") if variable == "OLLAMA_HOST" else vendor.url)
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", "key")
     assert (await Agent(f"{prefix}:m:1b").run("hi")).text == "ok"
     assert (vendor.paths, vendor.requests[0].get("model", "m:1b")) == ([path], "m:1b")
