@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from logging import getLogger
 from typing import Any, TypeVar
 
-from .cancellation import uninterrupted
 from .contexts import AgentContext, ChatContext
 from .interruptions import attach_work, work_done
 from .middleware.marks import Middleware, Next, live
@@ -88,17 +87,25 @@ async def run_with_providers(
         response = await run_with_providers(providers[1:], ctx, run)
     except BaseException as error:
         try:
-            await uninterrupted(provider.after_run(ctx, work_done(error)))
+            await _after_run(provider, ctx, work_done(error))
         except Exception:  # The error that ended the run matters more.
             logger.exception("%s.after_run failed", type(provider).__name__)
         raise
     outcome = _as_agent_response(response)
     try:
-        await provider.after_run(ctx, outcome)
+        await _after_run(provider, ctx, outcome)
     except BaseException as error:
         attach_work(error, outcome)
         raise
     return response
+
+
+async def _after_run(provider: ContextProvider, ctx: ChatContext, response: AgentResponse) -> None:
+    import anyio
+
+    # In the task of before_run, whose locks it may release. Unshielded, a cancel scope would stop it at each await.
+    with anyio.CancelScope(shield=True):
+        await provider.after_run(ctx, response)
 
 
 def as_chat_context(ctx: AgentContext) -> ChatContext:

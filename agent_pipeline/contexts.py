@@ -110,6 +110,7 @@ class ChatContext(ConversationContext):
     input: Sequence[Message] = ()
     sources: Sequence[Hit] = ()
     _run: Run | None = field(default=None, repr=False)
+    _is_counted: bool = field(default=False, repr=False)  # Whether a layer further out adds up the usage.
 
     @property
     def output_format(self) -> OutputFormat | None:

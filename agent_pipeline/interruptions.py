@@ -3,18 +3,16 @@
 from .errors import AgentError
 from .responses import AgentResponse
 
-_NOTHING = AgentResponse(())
-
 
 def attach_work(error: BaseException, response: AgentResponse) -> None:
     status = "failed" if isinstance(error, Exception) else "cancelled"
     vars(error)[_attribute(error)] = response.replace(status=status)
 
 
-def work_done(error: BaseException, otherwise: AgentResponse | None = None) -> AgentResponse:
-    """The work that `error` carries. Where it has none yet, it gets `otherwise`."""
+def work_done(error: BaseException) -> AgentResponse:
+    """The work that `error` carries. Where it has none yet, it gets an empty response."""
     if vars(error).get(_attribute(error)) is None:
-        attach_work(error, otherwise or _NOTHING)
+        attach_work(error, AgentResponse(()))
     response: AgentResponse = vars(error)[_attribute(error)]
     return response
 

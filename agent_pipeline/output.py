@@ -21,6 +21,7 @@ class OutputFormat:
         self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
         self.name = re.sub(r"[^A-Za-z0-9_-]", "_", getattr(output_type, "__name__", "answer"))[:64]
         self.schema = json_schema(self._adapter)
+        self._is_text = output_type is str
         self._boxed = self.schema.get("type") != "object"
         if self._boxed:
             definitions = {"$defs": self.schema.pop("$defs")} if "$defs" in self.schema else {}
@@ -31,6 +32,8 @@ class OutputFormat:
         """The answer as the output type, or a `ValueError` in words that a model can act on."""
         from pydantic import ValidationError
 
+        if self._is_text and _unboxed(text) == text:
+            return text
         if fenced := _FENCE.fullmatch(text.strip()):
             text = fenced[1]
         try:

@@ -124,7 +124,7 @@ class AgentResponse(Response, Generic[Output_co]):
     sources: Sequence[Hit] = ()
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed. After a change of messages, `output` is read from the new answer."""
-        if "messages" in changes:
-            changes.setdefault("output", None)
-        return replace(self, **changes)
+        """A copy with some fields changed. If the answer changes, `output` is read from it anew when the run ends."""
+        copy = replace(self, **changes)
+        is_stale = self.output is not None and "output" not in changes and copy.text != self.text
+        return replace(copy, output=cast(Any, None)) if is_stale else copy

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypedDict, Unpack
 
 from ..chat.client import ChatClient
@@ -18,7 +18,7 @@ from ..responses import AgentResponse, ChatResponse
 from ..sessions.history import HistoryProvider
 from ..sessions.in_memory import InMemoryHistoryProvider
 from ..tools.collection import ToolSource
-from ..tools.function import FunctionTool
+from ..tools.function import method_tools
 from .base import BaseAgent
 from .raw import RawAgent, with_history
 
@@ -81,6 +81,9 @@ class Agent(BaseAgent):
         given: dict[str, Any] = {
             key: value for key, value in {"client": client, **settings}.items() if value is not None
         }
+        for name in given:
+            if isinstance(getattr(type(self), name), property):
+                raise TypeError(f"{type(self).__name__}.{name} is a property, so {name}= would have no effect.")
         for name in _LISTS:
             own = _as_tuple(name, getattr(self, name))
             given[name] = _as_tuple(name, given[name]) + (own if name in _GUARDS else ()) if name in given else own
@@ -88,7 +91,11 @@ class Agent(BaseAgent):
         self._default_history = InMemoryHistoryProvider()
         self._build()
 
-    @property
+    def __post_init__(self) -> None:
+        """Called for a subclass that is a dataclass."""
+        Agent.__init__(self)
+
+    @cached_property  # Unlike a property, it leaves a subclass free to have a `history` of its own.
     def history(self) -> HistoryProvider:
         """Where this agent's sessions are kept."""
         return self._raw.history
@@ -107,10 +114,12 @@ class Agent(BaseAgent):
         for name, kind in (("instructions", str), ("options", ChatOptions), ("limits", Limits)):
             if not isinstance(value := getattr(self, name), kind | None):
                 raise TypeError(f"{name}= takes a {kind.__name__}, not a {type(value).__name__}.")
+        if isinstance(vars(self).get("history"), HistoryProvider):
+            del self.history
         self._raw = RawAgent(
             self._chat_client(),
             instructions=self.instructions,
-            tools=[*self._method_tools(), *self.tools],
+            tools=[*method_tools(self), *self.tools],
             context_providers=with_history(self.context_providers, self._default_history),
             options=self.options,
         )
@@ -129,10 +138,6 @@ class Agent(BaseAgent):
                 "Give them to the layers of your client."
             )
         return client
-
-    def _method_tools(self) -> list[FunctionTool]:
-        members = inspect.getmembers_static(type(self), lambda member: isinstance(member, FunctionTool))
-        return [getattr(self, name) for name, _ in members]
 
 
 def _as_tuple(name: str, value: Any) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from ..contexts import AgentContext
@@ -154,12 +154,13 @@ class BaseAgent(Closing):
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """The agent as a layer. It goes through `run` or `resume`, so that a subclass's override holds."""
-        kwargs: dict[str, Any] = {name: getattr(ctx, name) for name in _CALLERS_FIELDS if name != "session"}
+        # Only what a caller has given, since an override may give the rest.
+        kwargs = {name: value for name in _CALLERS_FIELDS if (value := getattr(ctx, name)) is not getattr(_EMPTY, name)}
         response: AgentResponse
         if ctx.approvals is None:
-            response = await self.run(_as_typed(ctx.messages), session=ctx.session, context=ctx, **kwargs)
+            response = await self.run(_as_typed(ctx.messages), context=ctx, **kwargs)
         else:
-            response = await self.resume(ctx.session, ctx.approvals, context=ctx, **kwargs)  # type: ignore[arg-type]
+            response = await self.resume(kwargs.pop("session", None), ctx.approvals, context=ctx, **kwargs)
         return response
 
     def with_middleware(self, *middleware: Middleware[AgentContext, AgentResponse]) -> BaseAgent:
@@ -210,6 +211,8 @@ def _context(kwargs: dict[str, Any], **fields: Any) -> AgentContext:
     for name in ("session", "user"):
         if (value := kwargs.get(name)) is not None and not (isinstance(value, str) and value):
             raise TypeError(f"{name}= takes a string that is not empty, not {value!r}.")
+    if not isinstance(kwargs.get("output_type"), Hashable):
+        raise TypeError("output_type= takes a type, such as a pydantic model, and not a schema or an instance.")
     if not isinstance(kwargs.get("options"), ChatOptions | None):
         raise TypeError("options= takes a ChatOptions, such as ChatOptions(temperature=0).")
     return base.replace(**kwargs, **fields)

@@ -76,7 +76,9 @@ class AgentStream(Generic[Output_co]):
             response = await self._run(relay)
             await relay.settle(0, response.messages, "The agent")
             self._response = response
-        except (Exception, asyncio.CancelledError) as error:  # The listener raises it after the last update.
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # The listener raises it after the last update.
             self._response, self._error = work_done(error), error
 
     async def _put(self, update: Update) -> None:

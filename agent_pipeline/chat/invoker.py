@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from ..contexts import FunctionContext
@@ -10,7 +11,7 @@ from ..errors import ToolError
 from ..middleware.chain import chain
 from ..middleware.marks import Middleware
 from ..options import Limits
-from ..parts import Media, ToolResult
+from ..parts import File, Media, Text, ToolResult
 from ..telemetry.layers import traced_tool_call
 
 
@@ -43,10 +44,21 @@ async def _call_tool(ctx: FunctionContext) -> ToolResult:
 
 
 def _bounded(result: ToolResult, limit: int | None) -> ToolResult:
-    text = result.text
-    if limit is None or len(text) <= limit:
+    if limit is None:
+        return result
+    if not isinstance(result.content, str):
+        result = ToolResult(result.call_id, [_unpacked(part, limit) for part in result.content] or "", result.is_error)
+    if len(text := result.text) <= limit:
         return result
     note = f"\n[Cut: the result has {len(text):,} characters. Do not guess the rest; ask for less.]"
     text = text[: max(limit - len(note), limit // 2)] + note
     media = [part for part in result.parts if isinstance(part, Media)]
     return ToolResult(result.call_id, [text, *media] if media else text, result.is_error)
+
+
+def _unpacked(part: Text | Media, limit: int) -> Text | Media:
+    """A file of text reaches the model as text, so a long one is cut like any other."""
+    if isinstance(part, File) and part.data and len(part.data) > limit and part.media_type != "application/pdf":
+        with suppress(UnicodeDecodeError):
+            return Text(part.data.decode())
+    return part

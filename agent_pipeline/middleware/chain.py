@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..contexts import ConversationContext
 from ..errors import AgentError
+from ..parts import Text
 from ..responses import AgentResponse, Response
 from .marks import Middleware, is_live, name_of
 from .relay import Relay
@@ -82,10 +83,14 @@ class _StreamingLink(_Link):
             if heard:
                 raise AgentError(f"{self._name} retried after output had left. Mark it @buffered to retry in a stream.")
             before = len(relay.sent)
+            own = Relay(ctx.emit) if ctx.emit and ctx.emit is not relay else None
             try:
-                return await self._inner(ctx)
+                response = await self._inner(ctx.replace(emit=own) if own else ctx)
             finally:
                 heard = len(relay.sent) > before
+            if own:  # The middleware's own emit has had its say on these, so they are not sent again.
+                relay.sent += [part for part in own.sent if not isinstance(part, Text)]
+            return response
 
         return call_next
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 from ..contexts import AgentContext, ChatContext
-from ..interruptions import work_done
+from ..interruptions import attach_work, work_done
 from ..protocols import SupportsAgentRespond, SupportsChatGetResponse
 from ..responses import AgentResponse, ChatResponse
 from .chain import chain
 from .marks import Middleware
 
-# What the inner agent has answered in this run, for the error of a middleware that raises afterwards.
-_answers: ContextVar[list[AgentResponse]] = ContextVar("answers")
+# How the inner agent has ended in this run, for the error of a middleware that raises afterwards.
+_outcomes: ContextVar[list[AgentResponse | BaseException]] = ContextVar("outcomes")
 
 
 class AgentMiddlewareLayer:
@@ -27,19 +27,26 @@ class AgentMiddlewareLayer:
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Run the inner agent through the middleware."""
-        answers: list[AgentResponse] = []
-        token = _answers.set(answers)
+        outcomes: list[AgentResponse | BaseException] = [AgentResponse(())]
+        token = _outcomes.set(outcomes)
         try:
             return await self._handle(ctx)
         except BaseException as error:
-            work_done(error, otherwise=answers[-1] if answers else None)
+            if (last := outcomes[-1]) is not error:  # A middleware raised it, perhaps from a run of another agent.
+                attach_work(error, last if isinstance(last, AgentResponse) else work_done(last))
             raise
         finally:
-            _answers.reset(token)
+            _outcomes.reset(token)
 
     async def _call_inner(self, ctx: AgentContext) -> AgentResponse:
-        response = await self.inner.respond(ctx)
-        _answers.get([]).append(response)
+        outcomes = _outcomes.get([])
+        try:
+            response = await self.inner.respond(ctx)
+        except BaseException as error:
+            work_done(error)
+            outcomes.append(error)
+            raise
+        outcomes.append(response)
         return response
 
 
@@ -61,10 +68,9 @@ class ChatMiddlewareLayer:
             return await self.inner.get_response(ctx)
         # The tool loop is outside, and must learn what the middleware really offered and spent.
         run.offer(ctx)
-        usage = run.usage
-        response = await self.inner.get_response(ctx)
+        response = await self.inner.get_response(ctx.replace(_is_counted=True))
         if not isinstance(response, ChatResponse):
             raise TypeError(f"The client's get_response returned {type(response).__name__}, not a ChatResponse.")
-        if run.usage is usage:  # Otherwise a layer further in has counted it.
+        if not ctx._is_counted:
             run.usage += response.usage
         return response

@@ -58,7 +58,11 @@ def _marked(middleware: M, is_live: bool) -> M:
 
 def is_live(middleware: Callable[..., Any]) -> bool | None:
     """`None` where the middleware has no mark."""
-    return getattr(middleware, _MARK, getattr(type(middleware).__call__, _MARK, None))
+    if _MARK in getattr(middleware, "__dict__", ()):
+        return bool(vars(middleware)[_MARK])
+    # A class's mark is not inherited by a subclass that has a __call__ of its own.
+    cls = next(cls for cls in type(middleware).__mro__ if vars(cls).keys() & {_MARK, "__call__"})
+    return getattr(vars(cls).get("__call__"), _MARK, vars(cls).get(_MARK))
 
 
 def name_of(middleware: object) -> str:

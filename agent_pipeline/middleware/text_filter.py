@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from ..contexts import AgentContext, ChatContext
+from ..interruptions import attach_work, work_done
 from ..parts import Text, ToolCall, ToolResult
 from ..responses import Emit, Response, Update
 from .marks import Middleware, Next, live
 
+R = TypeVar("R", bound=Response)
 Expand = Callable[[re.Match[str]], str]
 
 
@@ -33,18 +35,25 @@ def text_filter(
             return ""
         return replacement(match) if callable(replacement) else match.expand(replacement)
 
-    @live
-    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> Response:
-        if ctx.emit:
-            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, expand, max_length))
-        response = await call_next(ctx)
-        # What the rewriter still holds is emitted from these messages, as the rest of the answer.
+    def filtered(response: R) -> R:
         return response.replace(
             messages=[
                 message.with_text(regex.sub(expand, message.text)) if message.role == "assistant" else message
                 for message in response.messages
             ]
         )
+
+    @live
+    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> Response:
+        if ctx.emit:
+            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, expand, max_length))
+        try:
+            # What the rewriter still holds is emitted from this response, as the rest of the answer.
+            return filtered(await call_next(ctx))
+        except BaseException as error:
+            if isinstance(ctx, AgentContext):
+                attach_work(error, filtered(work_done(error)))
+            raise
 
     return filter_text
 

@@ -12,6 +12,8 @@ from ..responses import AgentResponse, ChatResponse
 from . import content
 from .spans import is_enabled, operation
 
+_MOST_LAYERS = 20  # A mock has an `inner` at every depth.
+
 
 class AgentTelemetryLayer:
     """Records the span `invoke_agent {name}`, with the run's total usage."""
@@ -104,7 +106,7 @@ async def traced_tool_call(
 
 def _innermost(layer: object, attribute: str) -> str:
     """What the raw client under any number of layers says of itself."""
-    while layer is not None:
+    for _ in range(_MOST_LAYERS):
         if isinstance(value := getattr(layer, attribute, None), str):
             return value
         layer = getattr(layer, "inner", None)

@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any, Self, Unpack, overload
+from types import MethodType
+from typing import Any, Self, Unpack, cast, overload
 
 from .signature import Signature
 from .tool import Tool, ToolContext, ToolSettings
@@ -23,7 +24,11 @@ class FunctionTool(Tool):
         description: str | None = None,
         **settings: Unpack[ToolSettings],
     ) -> None:
-        self.function = function
+        if isinstance(function, FunctionTool):  # A tool that is renamed keeps its guards.
+            name, description = name or function.name, description or function.description
+            settings = function._settings() | settings
+            function = function.function
+        self.function: Callable[..., Any] = function
         self._signature = Signature(function)
         super().__init__(name or self._signature.name, description or self._signature.description, **settings)
 
@@ -59,8 +64,30 @@ class FunctionTool(Tool):
         if instance is None or not self._signature.is_method:
             return self
         bound = copy(self)
-        bound.function = self.function.__get__(instance, owner)
+        bound.function = MethodType(self.function, instance)
         return bound
+
+    def _settings(self) -> ToolSettings:
+        return cast(ToolSettings, {name: getattr(self, name) for name in ToolSettings.__annotations__})
+
+
+def method_tools(instance: object) -> list[FunctionTool]:
+    """The methods marked `@tool`. A method that overrides one is a tool with the same settings."""
+    marked: dict[str, FunctionTool] = {}
+    for cls in reversed(type(instance).__mro__):
+        for name, member in vars(cls).items():
+            function = getattr(member, "__func__", member)  # Under @staticmethod or @classmethod.
+            if isinstance(function, FunctionTool):
+                function._signature.owner = cls
+                marked[name] = function.__get__(type(instance) if isinstance(member, classmethod) else instance)
+            elif name in marked and (base := marked.pop(name)) and callable(function):
+                settings = base._settings()
+                marked[name] = FunctionTool(
+                    getattr(instance, name), name=base.name, description=base.description, **settings
+                )
+    for method in marked.values():
+        _ = method.parameters  # So that a faulty annotation is reported at once.
+    return list(marked.values())
 
 
 @overload

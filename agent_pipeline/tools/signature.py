@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 from collections.abc import Callable
 from functools import cached_property, partial
 from inspect import Parameter
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
 from ..errors import ToolError
 from ..schemas import describe_errors, json_schema
-from .tool import ToolContext
+from .tool import Tool, ToolContext
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -24,12 +25,15 @@ class Signature:
         self._source = inspect.unwrap(function.func if isinstance(function, partial) else function)
         if not callable(function):
             raise TypeError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
+        if isinstance(self._source, Tool):
+            raise TypeError(f"Wrap {self._source.name}.function in place of the tool, and give its settings anew.")
+        self.owner: type = object  # The class of a method, whose names its annotations may use.
         self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
         self.description, self._parameter_docs = _read_docstring(inspect.getdoc(self._source) or "")
         if inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source):
             raise TypeError(f"{self.name} is a generator. A tool returns its whole result.")
         parameters = list(inspect.signature(function).parameters.values())
-        self.is_method = bool(parameters) and parameters[0].name == "self"
+        self.is_method = bool(parameters) and parameters[0].name in ("self", "cls")
         self._fixed = function.keywords if isinstance(function, partial) else {}
         self._parameters = [
             parameter
@@ -65,7 +69,12 @@ class Signature:
         from pydantic import ValidationError
 
         try:
-            return self._adapter.validate_python(arguments)
+            # As JSON, in which even a strict model takes a date as a string. Code may pass any objects.
+            text = json.dumps(arguments)
+        except TypeError:
+            text = None
+        try:
+            return self._adapter.validate_json(text) if text else self._adapter.validate_python(arguments)
         except ValidationError as error:
             raise ToolError(f"Invalid arguments: {describe_errors(error)}") from None
 
@@ -103,7 +112,7 @@ class Signature:
     def _resolve(self, annotation: Any) -> Any:
         holder = SimpleNamespace(__annotations__={"hint": annotation})
         namespace = getattr(self._source, "__globals__", None) or vars(inspect.getmodule(self._source) or inspect)
-        return get_type_hints(holder, namespace, include_extras=True)["hint"]
+        return get_type_hints(holder, namespace, vars(self.owner), include_extras=True)["hint"]
 
 
 def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:

@@ -110,7 +110,12 @@ class Tool(ABC):
         """Whether this call must wait for a person. Raises `ToolError` if it could not run anyway."""
         if not self.requires_approval:
             return False
-        arguments = self.check(arguments)
+        try:
+            arguments = self.check(arguments)
+        except ToolError:
+            raise
+        except Exception as error:
+            raise self.failure(error) from error
         try:
             return not callable(self.requires_approval) or bool(self.requires_approval(arguments))
         except Exception:

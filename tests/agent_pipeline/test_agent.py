@@ -179,6 +179,8 @@ class Node:
     [
         (list[int], '{"value": [1]}', [1]),
         (list[int], "[1]", [1]),
+        (str, "plain", "plain"),
+        (str, '{"value": "a"}', "a"),
         (bool, '{"value": false}', False),
         (Node, '{"children": []}', Node([])),
     ],
@@ -381,3 +383,64 @@ async def test_a_wrong_argument_is_named(ask, input, kwargs, complaint):
 async def test_run_sync_inside_a_loop_says_what_to_do():
     with pytest.raises(AgentError, match=r"await agent\.run"):
         Agent(ScriptedClient()).run_sync("go")
+
+
+async def test_an_override_may_give_arguments_however_the_agent_is_reached(ask):
+    class Cities(Agent):
+        async def run(self, input, **kwargs):
+            return await super().run(input, output_type=City, **kwargs)
+
+    assert (await ask(Cities(ScriptedClient(OSLO)).with_middleware(), "go")).output.name == "Oslo"
+
+
+async def test_every_form_of_method_is_a_tool_and_an_override_keeps_the_settings():
+    class Base(Agent):
+        class Form(BaseModel):
+            size: int
+
+        @tool(requires_approval=True)
+        def delete(self): ...
+
+        @tool
+        def dropped(self): ...
+
+        @staticmethod
+        @tool
+        def static(form: "Form"):
+            return form.size
+
+        @classmethod
+        @tool
+        def which(cls):
+            return cls.__name__
+
+    class Derived(Base):
+        dropped = None
+
+        def delete(self):
+            return "derived"
+
+    client = ScriptedClient("ok")
+    await Derived(client).run("go")
+    tools = {tool.name: tool for tool in client.requests[0].tools}
+    assert (sorted(tools), tools["delete"].requires_approval) == (["delete", "static", "which"], True)
+    assert [await tools[name].invoke({}) for name in ("delete", "which")] == ["derived", "Derived"]
+    assert await tools["static"].invoke({"form": {"size": 1}}) == 1
+
+
+async def test_a_subclass_may_be_a_dataclass_and_have_its_own_history():
+    @dataclass
+    class Diary(Agent):
+        client: object
+        history: list
+
+    diary = Diary(ScriptedClient("ok"), ["monday"])
+    assert ((await diary.run("go", session="s")).text, diary.history) == ("ok", ["monday"])
+
+
+def test_a_property_cannot_swallow_a_guard():
+    class Computed(Agent):
+        function_middleware = property(lambda self: [])
+
+    with pytest.raises(TypeError, match="is a property"):
+        Computed(ScriptedClient(), function_middleware=[ping])

@@ -12,6 +12,7 @@ from agent_pipeline import (
     ChatResponse,
     Message,
     ModelError,
+    Reasoning,
     Text,
     ToolCall,
     ToolError,
@@ -260,3 +261,56 @@ async def test_text_filter_is_live():
         middleware=[text_filter(r"sk-\d+", "*", max_length=7)],
     )
     assert await heard(agent) == ["Your ke", "y i", "s *, ", "keep i", "t safe."]
+
+
+async def test_a_subclass_with_its_own_call_does_not_inherit_live():
+    @live
+    class Passing:
+        async def __call__(self, ctx, call_next):
+            return await call_next(ctx)
+
+    class Guard(Passing):
+        async def __call__(self, ctx, call_next):
+            return (await call_next(ctx)).with_text("safe")
+
+    with pytest.warns(UserWarning, match="Guard has no mark"):
+        assert await heard(Agent(ScriptedClient("a secret"), middleware=[Guard()])) == ["safe"]
+
+
+async def test_updates_that_a_live_middleware_hides_stay_hidden():
+    @live
+    async def only_text(ctx, call_next):
+        async def emit(update):
+            if update.text:
+                await ctx.emit(update)
+
+        return await call_next(ctx.replace(emit=emit))
+
+    agent = Agent(ScriptedClient([Reasoning("hm"), ECHO], "ok"), tools=[echo], middleware=[only_text])
+    async with agent.stream("go") as stream:
+        assert [update.part async for update in stream] == [Text("ok")]
+
+
+async def test_text_filter_also_covers_the_work_of_a_failed_run(ask):
+    client = ScriptedClient(["card 4111", ECHO], ModelError("down"))
+    with pytest.raises(ModelError) as caught:
+        await ask(Agent(client, tools=[echo], middleware=[text_filter(r"\d+", "#")]), "go")
+    assert caught.value.response.text == "card #"
+
+
+async def test_calls_made_at_once_all_count():
+    async def best_of_three(ctx, call_next):
+        return (await asyncio.gather(*(call_next(ctx) for _ in range(3))))[0]
+
+    response = await Agent(ScriptedClient("a", repeat=True), chat_middleware=[best_of_three]).run("go")
+    assert response.usage == Usage(3, 3)
+
+
+async def test_an_error_from_another_agent_carries_this_runs_work():
+    async def judge(ctx, call_next):
+        await call_next(ctx)
+        await Agent(ScriptedClient(ECHO, ModelError("down")), tools=[echo]).run("Is it good?")
+
+    with pytest.raises(ModelError) as caught:
+        await Agent(ScriptedClient("mine"), middleware=[judge]).run("go")
+    assert caught.value.response.text == "mine"

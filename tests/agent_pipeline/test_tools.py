@@ -262,3 +262,25 @@ def unresolved(a: "Nowhere"): ...  # noqa: F821
 def test_a_mistake_is_named_when_the_agent_is_made(make, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         Agent(ScriptedClient(), tools=make())
+
+
+def test_a_renamed_tool_keeps_its_settings():
+    renamed = tool(tool(book, requires_approval=True, timeout=1), name="reserve", timeout=2)
+    assert (renamed.name, renamed.requires_approval, renamed.timeout) == ("reserve", True, 2)
+    with pytest.raises(TypeError, match="settings anew"):
+        tool(functools.partial(renamed, size=1))
+
+
+async def test_a_strict_model_takes_json_values():
+    class Visit(BaseModel, strict=True):
+        day: date
+
+    def plan(visit: Visit):
+        return visit.day.year
+
+    assert await tool(plan).invoke({"visit": {"day": "2030-01-02"}}) == 2030
+    assert await tool(plan).invoke({"visit": Visit(day=date(2031, 1, 2))}) == 2031
+
+
+async def test_huge_bytes_of_text_are_cut_too():
+    assert len((await outcome(tool(lambda: b"a" * 10_000_000, name="dump"))).content) == Limits().result_chars
