@@ -97,11 +97,13 @@ class Connection:
             try:
                 return await hold.connection.call_tool(name, arguments)
             except MCPError as error:
-                if isinstance(error, ConnectionClosedError) or self._transport.refusal:
-                    hold.is_retired = True
-                if isinstance(error, ConnectionClosedError):
+                status = self._transport.refusal or 0
+                is_lost = isinstance(error, ConnectionClosedError)
+                hold.is_retired |= is_lost or status > 0
+                if is_lost or status >= 500:
+                    fault = "was lost" if is_lost else f"failed with HTTP {status}"
                     raise ToolError(
-                        f"The connection to the MCP server {self._transport.name} was lost, so the call's outcome "
+                        f"The connection to the MCP server {self._transport.name} {fault}, so the call's outcome "
                         "is unknown. The next call connects again."
                     ) from None
                 if is_repeat or not isinstance(error, SessionNotFoundError):

@@ -88,7 +88,8 @@ class Turn:
 
     async def _record(self, message: Message) -> None:
         self._draft = []
-        if message.parts:
+        # An empty answer is kept for its metadata, unless it would hide an earlier text.
+        if message.parts or (message.metadata and not self.messages):
             self.messages.append(message)
             if self._journal:
                 await self._journal.save([message])

@@ -119,6 +119,12 @@ async def test_an_artifact_that_is_rewritten(ask):
     assert [message.text for message in response.messages] == ["Draft", "Final"]
 
 
+async def test_an_empty_answer_still_tells_the_state():
+    async with a2a_peer(lambda context, task: task.requires_input()) as peer:
+        [message] = (await A2AAgent(peer.url).run("Go")).messages
+    assert (message.text, message.metadata["a2a"]["state"]) == ("", "input-required")
+
+
 async def test_an_answer_that_comes_only_as_progress():
     async def mumble(context, task):
         await task.start_work(remark(task, "42"))

@@ -41,6 +41,7 @@ async def test_tools_are_listed_and_called(mode):
     async with MCPToolServer([add, scan, leak], name="sums").listen() as url, Client(url, mode=mode) as client:
         assert url.startswith("http://127.0.0.1:")
         first = (await client.list_tools()).tools[0]
+        assert not first.annotations.read_only_hint
         assert (first.name, first.description, first.input_schema["required"]) == (
             "add",
             "Add two numbers.",
@@ -76,6 +77,7 @@ async def test_an_openapi_plugin_is_served():
     async with hosted(Starlette(routes=[Route("/{id:int}", light)])) as api:
         plugin = OpenAPIPlugin(document, name="lights", server_url=api)
         async with MCPToolServer(plugin).listen() as url, Client(url) as client:
+            assert (await client.list_tools()).tools[0].annotations.read_only_hint
             assert (await client.call_tool("lights-get_light", {"id": 3})).structured_content == {"id": 3, "on": True}
     with pytest.raises(ValueError, match="lights-get_light requires approval"):
         MCPToolServer(OpenAPIPlugin(document, name="lights", server_url=api, requires_approval=["get_light"]))

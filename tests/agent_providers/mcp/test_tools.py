@@ -181,6 +181,21 @@ async def test_a_restarted_http_server_is_found_again(wrap):
         await tools.aclose()
 
 
+async def test_a_gateway_that_fails_leaves_the_outcome_unknown():
+    def gateway(app):
+        async def forward(scope, receive, send):
+            is_call = (b"mcp-method", b"tools/call") in scope.get("headers", ())
+            await (faults.pop() if is_call and faults else app)(scope, receive, send)
+
+        return forward
+
+    faults = [PlainTextResponse("Timed out", 504)]
+    async with over_http(wrap=gateway) as tools:
+        with pytest.raises(ToolError, match="HTTP 504, so the call's outcome is unknown"):
+            await tools.tool("large").invoke({"size": 1})
+        assert await tools.tool("large").invoke({"size": 1}) == "x"
+
+
 async def test_a_tool_that_the_server_gains_is_offered():
     async with over_http() as tools:
         await tools.tool("grow").invoke({})
