@@ -21,7 +21,7 @@ import numpy as np
 
 from agent_pipeline import Document, Index, SQLiteIndex
 
-DIMENSIONS, VOCABULARY, PASSAGE_WORDS, QUERIES, PARTS = 384, 50_000, 60, 40, 4
+DIMENSIONS, VOCABULARY, PASSAGE_WORDS, QUERIES, PARTS, SHELVES = 384, 50_000, 60, 40, 4, 2
 random = np.random.default_rng(0)
 
 
@@ -38,12 +38,14 @@ class Lookup:
         return self.vectors[[self.rows[text] for text in texts]]
 
 
-async def compare(index: Index, bare: sqlite3.Connection, embedder: Lookup, queries: dict[str, int]) -> str:
+async def compare(
+    index: Index, bare: sqlite3.Connection, embedder: Lookup, queries: dict[str, int], filtered: bool
+) -> str:
     embedder.rows |= queries
     ours, theirs = [], []
     for query, row in queries.items():
         start = time.process_time()
-        hits = await index.search(query)
+        hits = await index.search(query, where={"shelf": row % SHELVES} if filtered else None)
         middle = time.process_time()
         bare.execute("SELECT rowid FROM plain(?) ORDER BY rank LIMIT 10", [" OR ".join(query.split())]).fetchall()
         embedder.vectors @ embedder.vectors[row]
@@ -70,7 +72,7 @@ async def main(count: int, folder: Path) -> None:
         for part in np.split(np.arange(count), PARTS):
             start = time.process_time()
             for batch in np.array_split(part, 25):
-                await index.add([Document(str(row), texts[row], {"shelf": int(row) % 10}) for row in batch])
+                await index.add([Document(str(row), texts[row], {"shelf": int(row) % SHELVES}) for row in batch])
             print(f"Indexing passages {part[0]:,} to {part[-1]:,}: {time.process_time() - start:.2f} s")
         start = time.process_time()
         await index.search(texts[0])
@@ -78,7 +80,8 @@ async def main(count: int, folder: Path) -> None:
         for kind, chosen in {"rare": slice(-3, None), "mixed": slice(10, None, 10)}.items():
             rows = random.choice(count, QUERIES).tolist()
             queries = {" ".join(f"w{rank}" for rank in sorted(ranks[row])[chosen]): row for row in rows}
-            print(f"A search for {kind} words: {await compare(index, bare, embedder, queries)}")
+            print(f"A search for {kind} words: {await compare(index, bare, embedder, queries, filtered=False)}")
+            print(f"The same in half of the passages: {await compare(index, bare, embedder, queries, filtered=True)}")
     bare.close()
 
 

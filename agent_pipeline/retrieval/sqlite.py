@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..sqlite import SQLiteDatabase
 from .index import Embedder
 from .sql import SQLIndex
-from .tables import Filter, Rows, Tables, schema
+from .tables import Filter, Rows, Tables, passing, schema
 from .words import any_of
 
 if TYPE_CHECKING:
@@ -86,14 +86,12 @@ class _SQLiteTables(Tables):
         self.insert("agent_vectors", [(number, row.data) for number, row in zip(numbers, vectors, strict=True)])
 
     def matching(self, keywords: Sequence[str], filter: Filter, count: int) -> dict[int, float]:
-        # The plus keeps SQLite from running the full-text query once for each row that passes.
-        tests = "".join(f" AND +rowid {'IN' if wanted else 'NOT IN'} ({_LABELLED})" for wanted in filter.values())
-        statement = f"SELECT rowid, -bm25(agent_words) FROM agent_words(?) WHERE TRUE{tests} ORDER BY 2 DESC LIMIT ?"
+        test = passing(filter, "(SELECT document FROM agent_passages WHERE number = agent_words.rowid)")
+        statement = f"SELECT rowid, -bm25(agent_words) FROM agent_words(?) WHERE {test} ORDER BY 2 DESC LIMIT ?"
         return dict(self.run(statement, any_of(keywords), *filter, count))
 
     def nearest(self, vector: Vectors, filter: Filter, count: int) -> list[int]:
-        filters = [(self._numbers(_LABELLED, label), wanted) for label, wanted in filter.items()]
-        return self._matrix().nearest(vector, count, filters)
+        return self._matrix().nearest(vector, count, filter, lambda label: self._numbers(_LABELLED, label))
 
     def vectors(self, numbers: Sequence[int]) -> Vectors:
         return self._matrix().rows(numbers)

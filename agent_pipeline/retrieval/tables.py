@@ -116,8 +116,15 @@ class Tables(ABC):
         return dict(removed)
 
     def documents(self, filter: Filter) -> list[Document]:
-        statement = f"SELECT id, text, metadata FROM agent_documents WHERE {passing(filter, 'number')} ORDER BY number"
-        return [Document(id, text, json.loads(metadata)) for id, text, metadata in self.run(statement, *filter)]
+        # One label leads to the documents, so that a user's few are found without a look at all the others.
+        leading = [label for label, wanted in filter.items() if wanted][:1]
+        among = "AND number IN (SELECT document FROM agent_labels WHERE label = ?)" if leading else ""
+        rows = self.run(
+            f"SELECT id, text, metadata FROM agent_documents WHERE {passing(filter, 'number')} {among} ORDER BY number",
+            *filter,
+            *leading,
+        )
+        return [Document(id, text, json.loads(metadata)) for id, text, metadata in rows]
 
     def hits(self, scores: Mapping[int, float]) -> list[Hit]:
         rows = self.run(
@@ -145,13 +152,8 @@ class Tables(ABC):
 
 def passing(filter: Filter, document: str) -> str:
     """The condition that a document passes the filter, whose labels are the parameters."""
-    tests = [
-        f"{document} IN (SELECT document FROM agent_labels WHERE label = ?)"
-        if wanted
-        else f"NOT EXISTS (SELECT 1 FROM agent_labels l WHERE l.label = ? AND l.document = {document})"
-        for wanted in filter.values()
-    ]
-    return " AND ".join(tests) or "TRUE"
+    labelled = f"EXISTS (SELECT 1 FROM agent_labels l WHERE l.label = ? AND l.document = {document})"
+    return " AND ".join(labelled if wanted else f"NOT {labelled}" for wanted in filter.values()) or "TRUE"
 
 
 def _describe(name: str, dimensions: int | None) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ..errors import ModelError
 from ..extras import needs_extra
 from .index import Embedder
+from .tables import Filter
 
 with needs_extra("rag"):
     import numpy as np
@@ -20,6 +21,7 @@ _BATCH = 256
 _FEEDBACK_PASSAGES = 3
 _COMMON_TURNS = 12  # What more turns than this have in common is damped.
 _STEPS = 6
+_MASKS_KEPT = 64
 
 
 async def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
@@ -54,7 +56,10 @@ def summed(keyword_scores: Sequence[float], similarities: Vectors) -> Vectors:
 def with_feedback(scores: Vectors, passages: Vectors) -> Vectors:
     """The best passages say more about the subject than a short query does, so what resembles them gains."""
     best = np.argsort(-scores, kind="stable")[:_FEEDBACK_PASSAGES]
-    return scores + standardised(passages @ (np.maximum(scores[best], 0) @ passages[best]))
+    subject: Vectors = np.maximum(scores[best], 0) @ passages[best]
+    feedback = standardised(passages @ subject)
+    feedback += scores
+    return feedback
 
 
 def distinctive_similarities(query: Vectors, turns: Vectors) -> Vectors:
@@ -83,6 +88,7 @@ class Matrix:
     def __init__(self, dimensions: int) -> None:
         self._numbers = np.empty(0, np.int64)
         self._rows: Vectors = np.empty((0, dimensions), STORED)  # With room to grow at the end.
+        self._masks: dict[bytes, NDArray[np.bool_]] = {}
 
     @property
     def last_number(self) -> int:
@@ -96,18 +102,26 @@ class Matrix:
             self._rows = grown
         self._rows[start:end] = from_bytes(rows, dimensions)
         self._numbers = np.append(self._numbers, numbers)
+        self._masks.clear()
 
     def keep(self, numbers: Sequence[int]) -> None:
         kept = np.flatnonzero(np.isin(self._numbers, numbers))
         self._numbers, self._rows = self._numbers[kept], self._rows[kept]
+        self._masks.clear()
 
     def rows(self, numbers: Sequence[int]) -> Vectors:
         return self._rows[np.searchsorted(self._numbers, numbers)]
 
-    def nearest(self, query: Vectors, count: int, filters: Iterable[tuple[Sequence[int], bool]]) -> list[int]:
-        """Each filter is some numbers, and whether to search among them or among the rest."""
+    def nearest(
+        self, query: Vectors, count: int, filter: Filter, labelled: Callable[[bytes], Sequence[int]]
+    ) -> list[int]:
+        """`labelled` gives the numbers that have a label. It is asked again only after the rows have changed."""
         numbers, rows = self._numbers, self._rows[: len(self._numbers)]
-        if masks := [np.isin(numbers, listed) == wanted for listed, wanted in filters]:
+        if len(self._masks) > _MASKS_KEPT:
+            self._masks.clear()
+        for label in filter.keys() - self._masks.keys():
+            self._masks[label] = np.isin(numbers, labelled(label))
+        if masks := [self._masks[label] == wanted for label, wanted in filter.items()]:
             places = np.flatnonzero(np.all(masks, axis=0))
             # Copying rows costs more than multiplying them, so it pays only for a few.
             similarities = rows[places] @ query if len(places) * 8 < len(rows) else (rows @ query)[places]

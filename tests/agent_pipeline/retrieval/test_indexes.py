@@ -1,7 +1,9 @@
 import asyncio
 import json
+import shutil
 import sqlite3
 from datetime import date
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -94,6 +96,13 @@ async def test_loaded_vectors_follow_another_writer(open_index):
     assert sorted(await found(reader, "physician")) == ["0", "2", "3"]
 
 
+async def test_a_filter_follows_a_change_of_metadata(open_index):
+    index = open_index(WordEmbedder())
+    for shelf, other in ((1, 2), (2, 1)):
+        await index.add(numbered("a car", shelf=shelf))
+        assert [await found(index, "automobile", where={"shelf": n}) for n in (shelf, other)] == [["0"], []]
+
+
 def test_one_index_serves_many_loops_and_sees_other_processes(tmp_path):
     index = SQLiteIndex(tmp_path / "index.db")
     assert asyncio.run(found(index, "otter")) == []
@@ -119,6 +128,14 @@ async def test_an_embedder_is_refused_by_an_index_without_vectors_before_it_is_c
     with pytest.raises(AgentError, match="filled with no embedder"):
         await open_index(embedder := WordEmbedder()).add(numbered("a bus"))
     assert embedder.texts == []
+
+
+async def test_a_file_of_the_first_format_opens(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("format_1.db"), tmp_path)
+    index = SQLiteIndex(path, WordEmbedder(dimensions=16))
+    await index.add([Document("2", "By the river.", {"user": "ann", "session": 1})])
+    assert await found(index, "cafe in May", where={"user": "ann"}) == ["0", "2"]
+    assert await found(index, "automobile", where={"session": None}) == ["1"]
 
 
 async def test_a_newer_format_is_refused(tmp_path):
