@@ -4,12 +4,14 @@ from .document.loading import load_openapi, parse_openapi
 from .document.model import OpenAPIDocument, Operation, Parameter, RequestBody, SecurityScheme
 from .errors import OpenAPIError
 from .exchange.oauth import ClientCredentials
+from .lint import Finding, lint_openapi
 from .options import OpenAPIOptions
 from .plugin import OpenAPIPlugin
 from .tool import OpenAPITool
 
 __all__ = [
     "ClientCredentials",
+    "Finding",
     "OpenAPIDocument",
     "OpenAPIError",
     "OpenAPIOptions",
@@ -19,6 +21,7 @@ __all__ = [
     "Parameter",
     "RequestBody",
     "SecurityScheme",
+    "lint_openapi",
     "load_openapi",
     "parse_openapi",
 ]

@@ -24,6 +24,8 @@ def select(option: str, selection: Selection | None, operations: Sequence[Operat
         if not (isinstance(selector, str) or callable(selector)):
             raise TypeError(f"{option}= takes strings and predicates, not {type(selector).__name__}.")
         found = {index for index, operation in enumerate(operations) if _fits(selector, operation)}
+        if isinstance(selector, str) and (selector.isupper() or not found):  # A tag `post` is not the method.
+            found |= {index for index, operation in enumerate(operations) if operation.method == selector.upper()}
         if not found and isinstance(selector, str) and selector.upper() not in _METHODS:
             if not _is_glob(selector):
                 known = (name for operation in operations for name in (operation.id, *operation.tags))
@@ -40,12 +42,8 @@ def _is_glob(selector: str) -> bool:
 def _fits(selector: Selector, operation: Operation) -> bool:
     if callable(selector):
         return bool(selector(operation))
-    method, space, path = selector.partition(" ")
-    if method.upper() == operation.method and (
-        not space or path == operation.path or fnmatchcase(operation.path, path)
-    ):
+    method, _, path = selector.partition(" ")
+    if method.upper() in (operation.method, "*") and (path == operation.path or fnmatchcase(operation.path, path)):
         return True
     names = [operation.id, *operation.tags, operation.path]
-    if method == "*" and space:
-        names.append(operation.route)
     return selector in names or (_is_glob(selector) and any(fnmatchcase(name, selector) for name in names))

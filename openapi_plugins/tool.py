@@ -103,7 +103,7 @@ class OpenAPITool(Tool):
         except httpx.HTTPError as error:
             raise ToolError(f"The answer broke off: {secrets.masked(str(error)) or type(error).__name__}") from None
         except Exception as error:  # It goes to the log and the span.
-            if (story := "".join(traceback.format_exception(error))) != secrets.masked(story):
+            if secrets.are_in(story := "".join(traceback.format_exception(error))):
                 raise RuntimeError(secrets.masked(story)) from None
             raise
 
@@ -126,7 +126,7 @@ class OpenAPITool(Tool):
             elif result is not None:
                 return secrets.masked_result(result)
             if response.is_success or response.status_code == 304:
-                return await read_result(response, secrets, MOST_CHARACTERS)
+                return await read_result(response, secrets, context.result_chars or MOST_CHARACTERS)
             failure = await read_failure(response, secrets)
             if response.status_code == 401:
                 failure = f"{failure}\n{exchange.credentials.explain_refusal()}"

@@ -161,6 +161,7 @@ class Operation:
     servers: list[Server] = field(default_factory=list, repr=False)
     security: list[dict[str, SecurityScheme]] = field(default_factory=list, repr=False)
     extensions: dict[str, Any] = field(default_factory=dict, repr=False)
+    _declares_id: bool = field(default=True, repr=False)
 
     @property
     def route(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -182,3 +183,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):  # An escape may have left half a surrogate pair, which no vendor can be sent.
         return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return json.dumps(value) if isinstance(value, bool | dict | list | None) else str(value)
+
+
+def letters(name: str) -> str:
+    """The same for `petId`, `pet_id` and `Pet Id`."""
+    return re.sub(r"[\W_]", "", name).lower()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .model import Encoding, Operation, Parameter
-from .nodes import Node
+from .nodes import Node, letters
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -29,9 +29,9 @@ def mend_path(operation: Operation, node: Node) -> None:
     in_query = {parameter.name for parameter in operation.parameters if parameter.location == "query"}
     wanted = dict.fromkeys(PLACEHOLDER.findall(path) + [n for n in PLACEHOLDER.findall(query) if n not in in_query])
     declared = {parameter.name: parameter for parameter in operation.parameters if parameter.location == "path"}
-    spare = {_letters(name): parameter for name, parameter in declared.items() if name not in wanted}
+    spare = {letters(name): parameter for name, parameter in declared.items() if name not in wanted}
     for name in (name for name in wanted if name not in declared):
-        if alike := spare.pop(_letters(name), None):
+        if alike := spare.pop(letters(name), None):
             node.warn(f"the path parameter {alike.name!r} is read as {name!r}, which the path has")
             alike.name = name
         else:
@@ -43,7 +43,3 @@ def mend_path(operation: Operation, node: Node) -> None:
         if parameter.name not in wanted:
             node.warn(f"the path has no place for the parameter {parameter.name!r}, so it is skipped")
             operation.parameters.remove(parameter)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()

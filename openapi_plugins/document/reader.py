@@ -56,7 +56,7 @@ class Reader:
     def __init__(self, root: Node, version: str) -> None:
         self.root = root
         self.version = version
-        self.schemas = SchemaReader(has_old_references=version < "3.1")
+        self.schemas = SchemaReader(version)
         self.schemes: dict[str, SecurityScheme] = {}
 
     def read(self) -> OpenAPIDocument:
@@ -109,6 +109,7 @@ class Reader:
             servers=self.servers(node, item),
             security=[self._requirement(each) for each in (node["security"] or self.root["security"]).items()],
             extensions={key: value for key, value in node.value.items() if key.startswith("x-")},
+            _declares_id=bool(node["operationId"]),
         )
         for (location, name), parameter in declared.items():
             if location != "header" or name not in self.ignored_headers:

@@ -6,15 +6,15 @@ import json
 import math
 import re
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from ..schemas.views import REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, types_of
+from ..schemas.views import ALTERNATIVES, REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, types_of
 from .files import Flaw
-from .nodes import Node, as_text
+from .nodes import Node, as_text, letters
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,
@@ -48,20 +48,25 @@ _MOST_EXAMPLES = 2
 
 
 class SchemaReader:
-    """`table` gets each schema that is referred to. Before OpenAPI 3.1, a reference's siblings cannot narrow it."""
+    """`table` gets each schema that is referred to."""
 
-    def __init__(self, *, has_old_references: bool) -> None:
+    def __init__(self, version: str) -> None:
         self.table: dict[str, Schema] = {}
-        self._has_old_references = has_old_references
+        self._is_swagger = version < "3"
+        self._has_old_references = version < "3.1"  # Whose siblings cannot narrow them.
         self._references: dict[int, str] = {}
+        self._read_before: dict[int, tuple[Node, Schema]] = {}
         self._waiting: deque[tuple[str, Node]] = deque()
 
     def read(self, node: Node) -> Schema:
-        schema = self._read(node) if node else {}
+        if not node:
+            return {}
+        if id(node.value) not in self._read_before:  # Many operations may share one response.
+            self._read_before[id(node.value)] = node, self._read(node)
         while self._waiting:  # Not by recursion, since a chain of references can be of any length.
             name, target = self._waiting.popleft()
             self.table[name] = self._read(target)
-        return schema
+        return dict(self._read_before[id(node.value)][1])
 
     def _read(self, node: Node) -> Schema:
         raw = node.value
@@ -79,16 +84,33 @@ class SchemaReader:
                 schema |= self._keyword(keyword, node[keyword])
             except Flaw as flaw:
                 node[keyword].warn(f"{flaw}; it is ignored")
+        if "title" in schema and letters(schema["title"]) == letters(str(node.key)):
+            del schema["title"]  # It only repeats the property's name.
         _mend_bounds(schema)
         _mend_values(schema, node)
         if raw.get("type") == "file":
+            if not self._is_swagger:
+                node["type"].warn("'file' is read as a string of format binary")
             schema["format"] = "binary"
         if "properties" in schema:
             _lift_required(schema, node["properties"])
-        if mapping := "discriminator" in raw and node["discriminator"]["mapping"].entries():
-            hint = f"{node['discriminator']['propertyName'].text()} names the kind: {', '.join(dict(mapping))}."
-            schema["description"] = f"{schema.get('description', '')} {hint}".strip()
+        if "discriminator" in raw:
+            self._discriminate(schema, node["discriminator"])
         return schema
+
+    def _discriminate(self, schema: Schema, node: Node) -> None:
+        """Give each alternative the values that stand for it, which nothing else would tell the model."""
+        name, values = node["propertyName"].text(), defaultdict[str, list[str]](list)
+        branches = [branch for key in ALTERNATIVES for branch in schema.get(key, ()) if "$ref" in branch]
+        for value, target in node["mapping"].entries() if name and branches else ():
+            reference = target.text() if re.search("[/#.]", target.text()) else f"#/components/schemas/{target.text()}"
+            with target.or_warn("it is ignored"):
+                values[self._refer(target.target(reference))].append(value)
+        for branch in branches:
+            if branch["$ref"] in values:
+                branch["properties"] = branch.get("properties", {}) | {name: {"enum": values[branch["$ref"]]}}
+            elif name:  # By the specification, it is the schema's name. Many servers differ, so this is only a hint.
+                branch["title"] = branch["$ref"].removeprefix(REFERENCE)
 
     def _keyword(self, keyword: str, node: Node) -> Schema:
         value = node.value
@@ -98,6 +120,9 @@ class SchemaReader:
             return _type(node)
         if keyword in ("$ref", "$dynamicRef"):
             return {"$ref": self._refer(node.target(node.text()))}
+        if keyword == "$recursiveRef":
+            anchors = [each for each in node.lineage() if each["$recursiveAnchor"].value is True]
+            return {"$ref": self._refer(anchors[0])} if anchors else {}
         if keyword in SCHEMA_MAPS:
             if not isinstance(value, dict) or isinstance(value.get("$ref"), str):
                 members = node.entries()
@@ -159,7 +184,7 @@ def _type(node: Node) -> Schema:
     names = [_TYPE_SYNONYMS.get(as_text(name).lower()) for name in written]
     if not (names and all(names)) or node.value is None:
         raise Flaw(f"{node.value!r} is not a type")
-    if names != written:
+    if names != written and node.value != "file":
         node.warn(f"{node.value!r} is read as {' or '.join(map(str, names))}")
     return {"type": names[0] if len(set(names)) == 1 else list(dict.fromkeys(names))}
 

@@ -58,6 +58,8 @@ def load_yaml(text: str, name: str, warn: Callable[[str], None]) -> Any:
                 raise
             return _build(yaml.BaseLoader(text), name, warn)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # Newer releases of libyaml look ahead, and see it first.
+            raise too_deep(name) from None
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
         raise OpenAPIError(f"{name} is not valid JSON or YAML: {error.problem}{where}.") from None
 

@@ -12,11 +12,12 @@ from agent_pipeline.http.pool import ConnectionPool
 from ..document.limits import MOST_BYTES, too_large
 from ..errors import OpenAPIError
 from ..urls import without_secrets
+from .clients import add_defaults, adds_credentials
 from .reading import read_at_most
-from .redirects import MOST_REDIRECTS, adds_credentials, is_same_server, redirect_target
+from .redirects import MOST_REDIRECTS, is_same_server, redirect_target
 from .secrets import Secrets
 
-_HEADERS = {"Accept": "application/json, application/yaml, */*;q=0.5", "Accept-Encoding": "gzip"}
+_HEADERS = {"Accept": "application/json, application/yaml, */*;q=0.5"}
 
 
 async def download(
@@ -40,8 +41,8 @@ async def _follow(
     pool: ConnectionPool, url: httpx.URL, allows: Callable[[httpx.URL], bool], name: str
 ) -> tuple[httpx.URL, bytes]:
     for _ in range(MOST_REDIRECTS):
-        headers = _HEADERS | ({} if pool.client else {"User-Agent": "agent-pipeline"})
-        async with pool.stream(httpx.Request("GET", url, headers=headers)) as response:
+        add_defaults(request := httpx.Request("GET", url, headers=_HEADERS), pool.client)
+        async with pool.stream(request) as response:
             if not (target := redirect_target(response, url)):
                 return url, await _content(response, name)
         if not allows(target) or (adds_credentials(pool.client) and not is_same_server(url, target)):

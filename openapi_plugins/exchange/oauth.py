@@ -18,6 +18,7 @@ import httpx
 from agent_pipeline import ToolError
 from agent_pipeline.http.pool import ConnectionPool
 
+from .clients import add_defaults
 from .reading import json_or_none, read_at_most
 from .secrets import Secrets
 
@@ -93,6 +94,7 @@ class Tokens:
 
     async def _post(self, url: httpx.URL, form: dict[str, str], headers: dict[str, str]) -> tuple[int, dict[str, Any]]:
         request = httpx.Request("POST", url, data=form, headers=headers | {"Accept": "application/json"})
+        add_defaults(request, self._pool.client)
         try:
             async with self._pool.stream(request) as response:
                 answer = json_or_none((await read_at_most(response, _MOST_BYTES))[0])

@@ -46,12 +46,14 @@ async def read_result(response: httpx.Response, secrets: Secrets, limit: int) ->
 
 
 def _json(text: str, secrets: Secrets, limit: int, is_whole: bool) -> Any:
-    from pydantic_core import from_json
+    from pydantic_core import from_json, to_json
 
-    from .shortening import shorten, size_of
+    from .shortening import shorten
 
-    value = secrets.masked_result(from_json(text, allow_partial=False if is_whole else "trailing-strings"))
-    return value if is_whole and size_of(value) <= limit else shorten(value, limit, is_whole=is_whole)
+    value = from_json(text, allow_partial=False if is_whole else "trailing-strings")
+    if secrets.are_in(text := to_json(value).decode()):
+        value = secrets.masked_result(value)
+    return value if is_whole and len(text) <= limit else shorten(value, limit, is_whole=is_whole)
 
 
 def _is_text(content: bytes) -> bool:

@@ -20,7 +20,8 @@ _SECRET_NAME = re.compile(
     r"auth(?!or(?!iz))|(api|access|private|subscription|^).?key|token|secret|passw|cookie|signature|credential", re.I
 )
 _PUBLIC_HEADERS = {"host", "content-length", "content-type", "accept", "accept-encoding", "connection", "user-agent"}
-_SHORTEST_IN_RESULTS = 8
+_SHORTEST_IN_RESULTS = 6
+_SHORTEST_WITHIN_WORDS = 8
 _current: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
 
 
@@ -42,7 +43,7 @@ class Secrets:
         """A value that the program gave, of which only the name says what it is."""
         if is_secret_name(name):
             self.add(value.rpartition(" ")[2])
-        elif len(value) >= _SHORTEST_IN_RESULTS:
+        elif len(value) >= _SHORTEST_WITHIN_WORDS:
             self.add(value, is_sure=False)
 
     def add_changes(self, before: set[tuple[str, str]], request: httpx.Request) -> None:
@@ -51,25 +52,20 @@ class Secrets:
             self.add_named(name, value)
 
     def masked(self, text: str) -> str:
-        """For errors and logs. A short secret is masked only where it stands alone."""
-        for secret in sorted(self._possible, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_IN_RESULTS:
-                text = text.replace(secret, MASK)
-            elif secret in text:
-                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
-        return text
+        """For errors and logs."""
+        return _masked(text, self._possible)
 
     def masked_result(self, value: Any) -> Any:
-        if not self._sure:
-            return value
         if isinstance(value, str):
-            for secret in sorted((secret for secret in self._sure if secret in value), key=len, reverse=True):
-                value = value.replace(secret, MASK)
-        elif type(value) is dict:
+            return _masked(value, self._sure)
+        if self._sure and type(value) is dict:
             return {self.masked_result(key): self.masked_result(member) for key, member in value.items()}
-        elif type(value) in (list, tuple):
+        if self._sure and type(value) in (list, tuple):
             return type(value)(map(self.masked_result, value))
         return value
+
+    def are_in(self, text: str) -> bool:
+        return self.masked(text) != text
 
     @contextmanager
     def out_of_logs(self) -> Iterator[None]:
@@ -80,6 +76,15 @@ class Secrets:
             yield
         finally:
             _current.reset(token)
+
+
+def _masked(text: str, secrets: set[str]) -> str:
+    for secret in sorted((secret for secret in secrets if secret in text), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_WITHIN_WORDS:
+            text = text.replace(secret, MASK)
+        else:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
+    return text
 
 
 def is_secret_name(name: str) -> bool:

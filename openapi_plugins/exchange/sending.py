@@ -18,14 +18,14 @@ from ..callbacks import outcome
 from ..options import Auth
 from ..request.draft import Draft
 from ..urls import without_secrets
+from .clients import add_defaults, adds_credentials
 from .credentials import Credentials
-from .redirects import MOST_REDIRECTS, adds_credentials, is_same_server, redirect_target
+from .redirects import MOST_REDIRECTS, is_same_server, redirect_target
 from .secrets import Secrets, named_values
 
 _MOST_RETRIES = 2
 _PASSING = (408, 429, 500, 502, 503, 504)
 _LONGEST_WAIT = 10  # Seconds. Beyond it the model is told, and can do something else.
-_HEADERS = {"User-Agent": "agent-pipeline", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
 @dataclass(kw_only=True)
@@ -60,7 +60,7 @@ class Exchange:
             }
             can_follow = isinstance(moved.content, bytes | None)
         else:  # A download from a file store, with nothing of ours in it.
-            is_clean = self.secrets.masked(str(target)) == str(target) and not adds_credentials(self.pool.client)
+            is_clean = not (self.secrets.are_in(str(target)) or adds_credentials(self.pool.client))
             can_follow = is_clean and moved.method in ("GET", "HEAD")
         if not can_follow:
             raise ToolError(
@@ -93,21 +93,17 @@ class Exchange:
 
     async def _send_once(self, draft: Draft, is_home: bool) -> httpx.Response:
         request = (await self.credentials.applied(draft) if is_home else draft).request()
-        client = self.pool.client
-        if not client:
-            for name, value in _HEADERS.items():
-                request.headers.setdefault(name, value)
-        elif client.timeout == httpx.Timeout(5):  # httpx's default, which would cut the call's own time short.
-            request.extensions["timeout"] = httpx.Timeout(None).as_dict()
-        may_change = is_home and (self.auth or adds_credentials(client))
+        add_defaults(request, self.pool.client)
+        may_change = is_home and (self.auth or adds_credentials(self.pool.client))
         before = named_values(request) if may_change else None
         try:
             if self.auth and is_home:
-                request = _authenticated(request, await outcome(self.auth, request, self.metadata))
+                request = await self._authenticated(request)
             if before is not None:
                 self.secrets.add_changes(before, request)
             with self.secrets.out_of_logs():
                 response = await self.pool.send(request)
+            request = response.request  # The client's own auth may have made another.
         finally:
             if before is not None:
                 self.secrets.add_changes(before, request)
@@ -117,14 +113,17 @@ class Exchange:
         doubt = "" if self.idempotent else " It may or may not have taken effect; check before you try again."
         return ToolError(f"No answer from {draft.url.host}: {str(error).rstrip('.') or type(error).__name__}.{doubt}")
 
-
-def _authenticated(request: httpx.Request, returned: object) -> httpx.Request:
-    if not isinstance(returned, httpx.Request | None):
-        raise TypeError(f"auth= must return an httpx.Request or None, not {type(returned).__name__}.")
-    if returned is not None and returned is not request:
-        returned.extensions = request.extensions | returned.extensions
-        request = returned
-    # A callback that makes a new body tends to copy the old headers, and with them the old length.
-    if isinstance(request.stream, httpx.ByteStream) and (content := request.read()):
-        request.headers["Content-Length"] = str(len(content))
-    return request
+    async def _authenticated(self, request: httpx.Request) -> httpx.Request:
+        stream, returned = request.stream, await outcome(self.auth, request, self.metadata)
+        if not isinstance(returned, httpx.Request | None):
+            raise TypeError(f"auth= must return an httpx.Request or None, not {type(returned).__name__}.")
+        changed = returned or request
+        changed.extensions = request.extensions | changed.extensions
+        if changed.stream is stream or not isinstance(changed.stream, httpx.ByteStream):
+            return changed
+        # A callback that makes a new body tends to copy the old headers, and with them the old length.
+        headers = [(name, value) for name, value in changed.headers.raw if name.lower() != b"content-length"]
+        content = b"".join(changed.stream)
+        return httpx.Request(
+            changed.method, changed.url, headers=headers, content=content, extensions=changed.extensions
+        )

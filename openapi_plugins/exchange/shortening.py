@@ -12,7 +12,7 @@ _MOST_NOTES = 6
 _LEAST_SHARE = 40
 
 
-def size_of(value: Any) -> int:
+def _size(value: Any) -> int:
     """In characters, as the model will get it."""
     return len(to_json(value).decode())
 
@@ -31,12 +31,12 @@ def shorten(value: Any, limit: int, *, is_whole: bool) -> dict[str, Any]:
 
 
 def _fit(value: Any, room: int, place: str, left_out: list[tuple[int, str]]) -> Any:
-    if not isinstance(value, str | list | dict) or (size := size_of(value)) <= room:
+    if not isinstance(value, str | list | dict) or (size := _size(value)) <= room:
         return value
     kept: Any
     if isinstance(value, str):
         kept, unit = value[: max(room - 5, 0)], "characters"
-        while kept and (excess := size_of(kept) + 3 - room) > 0:
+        while kept and (excess := _size(kept) + 3 - room) > 0:
             kept = kept[: -max(excess // 6, 1)]  # An escape takes up to six.
     elif isinstance(value, list):
         kept, unit = _first_items(value, room, place, left_out), "items"
@@ -51,7 +51,7 @@ def _first_items(items: list[Any], room: int, place: str, left_out: list[tuple[i
     """Whole items, unless the next is too large ever to be shown whole."""
     kept, rest = [], room - 2
     for index, item in enumerate(items):
-        if (size := size_of(item)) < rest:
+        if (size := _size(item)) < rest:
             kept.append(item)
             rest -= size + 1
             continue
@@ -65,7 +65,7 @@ def _fitted_members(members: dict[str, Any], room: int, place: str, left_out: li
     """Small members, such as a total or a cursor, stay whole. The large ones share what is left."""
     sizes, room, least = {}, room - 2, 0
     for key, member in members.items():
-        size, overhead = size_of(member), size_of(key) + 2
+        size, overhead = _size(member), _size(key) + 2
         needed = min(size, _LEAST_SHARE * 5) if isinstance(member, str | list | dict) else size
         if least + needed + overhead > room:
             break
@@ -73,5 +73,5 @@ def _fitted_members(members: dict[str, Any], room: int, place: str, left_out: li
     fitted = {}
     for done, key in enumerate(sorted(sizes, key=sizes.__getitem__)):
         fitted[key] = _fit(members[key], room // (len(sizes) - done), f"{place}.{key}", left_out)
-        room -= size_of(fitted[key])
+        room -= _size(fitted[key])
     return {key: fitted[key] for key in sizes}

@@ -34,11 +34,10 @@ class Values:
 
 
 class Binder:
-    def __init__(self, inputs: Inputs, views: SchemaViews, validator: Validator, *, needs_body: bool) -> None:
+    def __init__(self, inputs: Inputs, views: SchemaViews, validator: Validator) -> None:
         self._inputs = inputs
         self._views = views
         self._validator = validator
-        self._needs_body = needs_body
 
     def bind(self, arguments: Mapping[str, Any], fixed: Mapping[Input, Any]) -> Values:
         """Only `arguments` are checked. What is `fixed` is the program's, and no message may show it."""
@@ -56,10 +55,10 @@ class Binder:
         fixed_in_body = {
             each.path: value for each, value in fixed.items() if each.path is not None and value is not None
         }
-        if in_body.get((), ...) is None and not self._needs_body:
+        if in_body.get((), ...) is None and not self._inputs.needs_body:
             del in_body[()]
-        if inputs.contents and (in_body or fixed_in_body or self._needs_body):
-            values.media_type, values.content = self._content(values.outside)
+        if inputs.contents and (in_body or fixed_in_body or self._inputs.needs_body):
+            values.media_type, values.content = self._content(values.outside, in_body.get(()))
             if not any(each.path == () for each in inputs.fixed):
                 values.body = self._assembled(in_body, values.content.schema)
                 problems += islice(self._check_body(values.body, values.content.schema, in_body), _MOST_PROBLEMS)
@@ -89,11 +88,14 @@ class Binder:
                 for path, words in self._validator.problems(given[each], each.schema):
                     yield f"{_dotted(name, path)} {words}"
 
-    def _content(self, outside: Mapping[Input, Any]) -> tuple[str, Content]:
+    def _content(self, outside: Mapping[Input, Any], payload: Any) -> tuple[str, Content]:
         contents = self._inputs.contents
         chosen = outside.get(self._inputs.content_type) if self._inputs.content_type else None
         if not isinstance(chosen, str):
-            return next(iter(contents.items()))
+            # Not for a string, which may be a mistake for the JSON that it spells.
+            options = contents.items() if len(contents) > 1 and isinstance(payload, dict | list) else ()
+            able = (option for option in options if not any(self._validator.problems(payload, option[1].schema)))
+            return next(able, next(iter(contents.items())))
         fitting = (content for media_type, content in contents.items() if fnmatchcase(chosen, essence(media_type)))
         return chosen, contents.get(chosen) or next(fitting, self._inputs.default_content)
 
@@ -116,7 +118,7 @@ class Binder:
 
     def _check_body(self, body: Any, schema: Schema, in_body: Mapping[Path, Any]) -> Iterator[str]:
         by_path: dict[Any, Input] = {each.path: each for each in self._inputs.visible.values()}
-        if () in by_path and () not in in_body and (by_path[()].required or not self._needs_body):
+        if () in by_path and () not in in_body and (by_path[()].required or not self._inputs.needs_body):
             yield f"{by_path[()].name} is required"
             return
         for path, words in self._validator.problems(body, schema):

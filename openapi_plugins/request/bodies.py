@@ -12,7 +12,7 @@ from agent_pipeline import File, ToolError
 from ..document.model import Content, Encoding
 from ..media_types import BINARY, JSON, essence, kind_of
 from ..schemas.views import Schema, SchemaViews, types_of
-from .files import Upload, as_upload, is_content
+from .files import FILE_AS_TEXT, Upload, as_upload, is_content
 from .styles import Pair, is_undefined, json_text, pairs, percent_encoded, reserved_kept, text_of
 
 Bytes: TypeAlias = bytes | AsyncIterable[bytes]
@@ -102,7 +102,7 @@ def _parts(value: Any, content: Content, views: SchemaViews) -> Iterator[tuple[s
         if encoding.style and not takes_file:
             yield from ((key, Upload(text.encode())) for key, text in pairs(name, field, encoding, str))
             continue
-        takes_text = any("string" in types_of(form) and form != {"type": "string"} for form in forms)
+        takes_text = any("string" in types_of(form) and form != FILE_AS_TEXT for form in forms)
         for item in _items(field):
             if is_content(item) or (takes_file and _looks_like_file(item, takes_text)):
                 upload = as_upload(item)

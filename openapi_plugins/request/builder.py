@@ -14,8 +14,8 @@ from agent_pipeline import ToolContext, ToolError
 from ..api import Api
 from ..callbacks import outcome
 from ..document.model import Operation, Parameter
+from ..exchange.clients import adds_credentials
 from ..exchange.credentials import configured
-from ..exchange.redirects import adds_credentials
 from ..exchange.secrets import Secrets, is_secret_name
 from .arguments import Binder
 from .draft import Draft, draft_of
@@ -53,7 +53,7 @@ class RequestBuilder:
             self._api.options.get("fixed_arguments") or {},
             self.server.variables if self.server else {},
         )
-        fixed = {each: settings[key] for each, key in self.inputs.fixed.items() if not callable(settings[key])}
+        fixed = {each: _plain(settings[key]) for each, key in self.inputs.fixed.items() if not callable(settings[key])}
         for each in self.inputs.fixed.keys() - fixed.keys():
             if each.location in ("path", "server"):
                 fixed[each] = (each.location == "server" and variables[each.own_name].default) or "1"
@@ -80,8 +80,8 @@ class RequestBuilder:
     def _draft(self, arguments: Mapping[str, Any], fixed: Mapping[Input, Any]) -> tuple[httpx.URL, Draft]:
         if not self.server:
             raise ToolError(f"Nothing was sent: {NO_SERVER}.")
-        api, body = self._api, self.operation.body
-        binder = Binder(self.inputs, api.request_views, api.validator, needs_body=bool(body and body.required))
+        api = self._api
+        binder = Binder(self.inputs, api.request_views, api.validator)
         values = binder.bind(arguments, fixed)
         variables = {
             e: str(value) for e, value in values.outside.items() if e.location == "server" and value is not None

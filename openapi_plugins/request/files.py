@@ -16,7 +16,8 @@ from ..media_types import kind_of
 from ..schemas.views import Schema, types_of
 
 _STRING = {"type": "string"}
-_FORMS = [_STRING] + [
+FILE_AS_TEXT = {"type": "string", "description": "The content as text."}
+_FORMS = [FILE_AS_TEXT] + [
     {
         "type": "object",
         "properties": {"filename": _STRING, key: schema},

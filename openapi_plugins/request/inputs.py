@@ -6,6 +6,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..document.model import BodyProperty, Content, Operation, Parameter, RequestBody, Server
 from ..errors import OpenAPIError
@@ -18,6 +19,7 @@ from .servers import variable_schema
 
 _UNFIT = re.compile(r"[^A-Za-z0-9_.-]")
 _MOST_LEAVES = 200
+_NOT_EMPTY = {"array": "minItems", "object": "minProperties"}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -34,6 +36,7 @@ class Input:
     location: str
     schema: Schema
     required: bool = False
+    required_in_body: bool = False
     description: str | None = None
     parameter: Parameter | None = None
     path: Path | None = None
@@ -48,9 +51,10 @@ class Inputs:
     ) -> None:
         self._views = views
         self._options = options
+        self.needs_body = bool(operation.body and operation.body.required)
         self.contents = contents_of(operation.body, views) if operation.body else {}
         self.content_type: Input | None = None
-        inputs = [*map(_of_parameter, operation.parameters), *self._of_body(operation.body), *_of_server(server)]
+        inputs = [*map(self._of_parameter, operation.parameters), *self._of_body(operation.body), *_of_server(server)]
         _assign_names(inputs, operation)
         keys = options.get("fixed_arguments") or {}
         self.fixed = {each: key for each in inputs for key in (*_other_names(each), each.name) if key in keys}
@@ -85,9 +89,37 @@ class Inputs:
             name: {"allOf": [each.schema], "description": each.description} if each.description else each.schema
             for name, each in self.visible.items()
         }
-        required = [name for name, each in self.visible.items() if each.required]
-        schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        has_body = any(each.path for each in self.fixed)
+        required = [
+            name for name, each in self.visible.items() if each.required or (has_body and each.required_in_body)
+        ]
+        schema: Schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        if ring := [name for name, each in self.visible.items() if each.required_in_body and name not in required]:
+            # Any argument of an optional body calls for one that is required in it, and each of those for the next.
+            needs = {name: ring[0] for name, each in self.visible.items() if each.path} | dict(pairwise(ring))
+            if needs := {name: other for name, other in needs.items() if name != other}:
+                schema["dependentRequired"] = {name: [other] for name, other in needs.items()}
+        if self.contents and not self.content_type and self.needs_body:
+            least = self._views.view(self.default_content.schema).get("minProperties", 0) - has_body
+            if least > 0:
+                schema["minProperties"] = least + sum(self.visible[name].path is None for name in required)
         return schema | {"additionalProperties": self.extra_properties}
+
+    def _of_parameter(self, parameter: Parameter) -> Input:
+        schema = parameter.schema
+        if parameter.location == "path" and parameter.encoding.style:
+            types = types_of(self._views.view(schema))
+            if bounds := {keyword: 1 for name, keyword in _NOT_EMPTY.items() if name in types}:
+                schema = {"allOf": [schema], **bounds}
+        return Input(
+            own_name=parameter.name or parameter.location,
+            location=parameter.location,
+            schema=schema,
+            required=parameter.required,
+            description=parameter.description,
+            parameter=parameter,
+            name=parameter.argument_name or "",
+        )
 
     def _of_body(self, body: RequestBody | None) -> list[Input]:
         if not (body and self.contents):
@@ -121,10 +153,11 @@ class Inputs:
             edit = body._edits.get(path, BodyProperty())
             is_dotted = self._options.get("namespacing") or shared[path[-1]] > 1
             leaf = Input(own_name=".".join(path) if is_dotted else path[-1], location="body", schema=schema, path=path)
-            leaf.name, leaf.required, leaf.description = edit.argument_name or "", is_needed, edit.description
+            leaf.name, leaf.description = edit.argument_name or "", edit.description
+            leaf.required, leaf.required_in_body = is_needed and body.required, is_needed
             if is_needed and not body.required:
                 words = edit.description or self._views.view(schema).get("description", "")
-                leaf.required, leaf.description = False, f"Required if there is a body. {words}".strip()
+                leaf.description = f"Required if there is a body. {words}".strip()
             yield leaf
 
     def _leaves(self, root: Schema, body: RequestBody, is_flat: bool) -> Iterator[tuple[Path, Schema, bool]]:
@@ -161,18 +194,6 @@ class Inputs:
         for each in inputs:
             if each.path == ():
                 each.schema = self._payload_schema()
-
-
-def _of_parameter(parameter: Parameter) -> Input:
-    return Input(
-        own_name=parameter.name or parameter.location,
-        location=parameter.location,
-        schema=parameter.schema,
-        required=parameter.required,
-        description=parameter.description,
-        parameter=parameter,
-        name=parameter.argument_name or "",
-    )
 
 
 def _of_server(server: Server | None) -> Iterator[Input]:

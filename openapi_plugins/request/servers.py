@@ -30,7 +30,7 @@ def server_of(operation: Operation, override: str | None, document_url: str | No
         return Server(url, variables) if http_url(example) else None
     if example.startswith("//"):
         return Server(f"{httpx.URL(document_url).scheme if document_url else 'https'}:{url}", variables)
-    if not document_url:
+    if not document_url or (url.startswith("{") and any(each.default is None for each in variables.values())):
         return None
     # Not by joining URLs, which would escape the braces.
     start = _ORIGIN.findall(document_url)[0] if example.startswith("/") else document_url.rpartition("/")[0] + "/"
@@ -57,21 +57,23 @@ def base_url(server: Server, fixed: Mapping[str, str], given: Mapping[str, str],
     trusted |= {name: value for name, value in given.items() if server.variables[name].enum}
     free = {name: value for name, value in given.items() if value != trusted[name]}
     text = _filled(server.url, trusted | free)
-    if not (url := http_url(text)) or (free and {".", ".."} & {*text.split("/")}):
+    if not (url := http_url(text)) or (free and (".." in url.host or {".", ".."} & {*text.split("/")})):
         names = ", ".join(free or server.variables)
         raise ToolError(
             f"With this value of {names}, the server's address is not valid. The program can set server_url."
         )
     usual = _filled(server.url, trusted)
-    for name, value in free.items():
-        if _origin_of(_filled(server.url, trusted | {name: value})) == _origin_of(usual):
-            continue
-        if _is_in_path(name, server.url, trusted):
-            raise ToolError(f"{name} is a part of the server's path, and cannot change its host.")
+    if _origin_of(text) != _origin_of(usual):
+        moving = [
+            name for name in free if _origin_of(_filled(server.url, trusted | {name: free[name]})) != _origin_of(usual)
+        ]
+        for name in moving:
+            if _is_in_path(name, server.url, trusted):
+                raise ToolError(f"{name} is a part of the server's path, and cannot change its host.")
         if has_credentials:
             raise ToolError(
-                f"{name} cannot be set, since credentials would go to a host that the document does not list. "
-                "Leave it out. The program can set it, with fixed_arguments or server_url."
+                f"{', '.join(moving)} cannot be set, since credentials would go to a host that the document does not "
+                "list. Leave it out. The program can set it, with fixed_arguments or server_url."
             )
     return url
 

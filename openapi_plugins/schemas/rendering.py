@@ -1,133 +1,164 @@
 """A schema that stands alone and fits in a prompt.
 
-It is written breadth first, each part as a stub until its turn comes. When the room runs out the deep levels stay
-stubs, which allow more than the whole does, and the work stops there however much lies behind the references.
+Each part is a stub until its turn comes, the top levels and what they require first. When the room runs out, the work
+stops, however much lies behind the references. What is shown then allows more than the whole does, and never less.
 """
 
 from __future__ import annotations
 
 import json
-from collections import deque
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
 from typing import Any
 
-from .views import REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, SchemaViews, types_of
+from .views import ALTERNATIVES, REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, SchemaViews, types_of
 
 MOST_BYTES = 32_000
-_DEEP_DESCRIPTION = 120
+_MOST_LEVELS = 40
+_BRIEF = 120  # Characters of a description.
 _LONGEST_SAMPLE = 200
 _LONGEST_REPEATED = 300
-_REFERENCE_BYTES = 40
+_OVERHEAD = 40  # At most, for the keyword and punctuation of a reference or a note.
 _ANNOTATIONS = {"description", "title", "default", "examples", "deprecated"}
-_UNSHOWN = {"readOnly", "writeOnly"}
 # A stub inside one of these would allow less, not more.
 _CONDITIONS = {"not", "if", "then", "else", "maxContains"}
 
 
 def render(schema: Schema, views: SchemaViews) -> Schema:
-    """At most `MOST_BYTES` of JSON. A part that is used twice, or within itself, goes to `$defs`."""
-    whole = _Rendering(views)
-    result = whole.write(schema)
-    if whole.is_complete:
-        return result
-    top_level = len(views.view(schema).get("properties", ())) or 1
-    return _Rendering(views, top_description=MOST_BYTES // 3 // top_level).write(schema)
+    """At most `MOST_BYTES` of JSON. Descriptions go before structure does."""
+    share = MOST_BYTES // 4 // (len(views.view(schema).get("properties", ())) or 1)
+    for lengths in (None, (share, _BRIEF)):
+        if (whole := _Rendering(views, lengths, may_cut=False).write(schema)) is not None:
+            return whole
+    return _Rendering(views, (share, 0), may_cut=True).write(schema) or {}
 
 
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - 3, 0)].rstrip() + "..."
 
 
-class _Rendering:
-    """Without `top_description` it gives up as soon as something does not fit."""
+@dataclass
+class _Part:
+    """`optionals` are the stubs of the optional properties on the way here, below the top level."""
 
-    def __init__(self, views: SchemaViews, top_description: int | None = None) -> None:
-        self.is_complete = True
+    stub: Schema
+    schema: Schema
+    depth: int = 0
+    optionals: tuple[Schema, ...] = ()
+
+
+class _Rendering:
+    """`lengths` are those of the descriptions of the top level and of the rest."""
+
+    def __init__(self, views: SchemaViews, lengths: tuple[int, int] | None, *, may_cut: bool) -> None:
         self._views = views
-        self._top_description = top_description
-        self._room = MOST_BYTES - _REFERENCE_BYTES
-        self._waiting: deque[tuple[Schema, Schema, int]] = deque()
-        self._written: dict[str, tuple[Schema, Schema]] = {}
+        self._lengths = lengths
+        self._may_cut = may_cut
+        self._room = MOST_BYTES - 2 * _OVERHEAD
+        self._turns = count()
+        self._waiting: list[tuple[int, int, _Part]] = []
+        self._written: dict[str, _Part] = {}
         self._definitions: dict[str, Schema] = {}
         self._inline_names: dict[int, str] = {}
+        self._name_only: dict[int, Schema] = {}  # Stubs, by their id.
 
-    def write(self, schema: Schema) -> Schema:
-        root: Schema = {}
-        self._waiting.append((root, schema, 0))
-        while self._waiting and (self.is_complete or self._top_description is not None):
-            self._expand(*self._waiting.popleft())
-        return root | {"$defs": self._definitions} if self._definitions else root
+    def write(self, schema: Schema) -> Schema | None:
+        self._queue([root := _Part({}, schema)])
+        while self._waiting:
+            part = heappop(self._waiting)[2]
+            if not (self._restore(part) and self._expand(part)):
+                if not self._may_cut:
+                    return None
+                self._name_only |= {id(stub): stub for stub in part.optionals[-1:]}
+        result = root.stub | {"$defs": self._definitions} if self._definitions else root.stub
+        if self._name_only:
+            self._leave_names(result)
+        return result
 
-    def _expand(self, stub: Schema, schema: Schema, depth: int) -> None:
-        name = self._name_of(schema) if depth else ""
+    def _queue(self, parts: list[_Part]) -> None:
+        """Below an optional property the newest part is first, so that each property is whole before the next."""
+        for part in parts:
+            heappush(self._waiting, (len(part.optionals), next(self._turns) * (-1 if part.optionals else 1), part))
+        if optional := [part.stub for part in parts if self._may_cut and _is_optional(part)]:
+            self._room += sum(len(json.dumps(stub)) for stub in optional) - _OVERHEAD  # They start as mere names.
+
+    def _restore(self, part: _Part) -> bool:
+        cost = len(json.dumps(part.stub)) if self._may_cut and _is_optional(part) else 0
+        if fits := cost <= self._room:
+            self._room -= cost
+        return fits
+
+    def _expand(self, part: _Part) -> bool:
+        """Whether it fitted."""
+        name = self._name_of(part.schema) if part.depth else ""
         if name in self._written:
-            self._refer(stub, schema, name, depth)
-            return
-        view = self._views.view(schema)
-        children: list[tuple[Schema, Schema, int]] = []
-        level = self._level(view, depth, children)
-        size = len(json.dumps(level))
-        if self._fill(stub, level, size):
-            self._waiting += children
-            if name and (children or size > _LONGEST_REPEATED):
-                self._written[name] = stub, schema
-        elif self._top_description is not None and depth == 0 and "properties" in level:
-            self._fill_with_some(stub, level, children)
-        elif self._top_description is not None:
+            return self._refer(part, name)
+        view, children = self._views.view(part.schema), list[_Part]()
+        level, room = self._level(view, part, children), self._room
+        if part.depth < _MOST_LEVELS and self._fill(part.stub, level):
+            self._queue(children)
+            if name and (children or room - self._room > _LONGEST_REPEATED):
+                self._written[name] = part
+            return True
+        if self._may_cut and not part.depth and "properties" in level:
+            self._fill_with_some(part.stub, level, children)
+        elif self._may_cut and not part.optionals:
             hint = f"One of {len(view['enum']):,} values, such as {view['enum'][:5]}. " if "enum" in view else ""
-            words = clipped(hint + level.get("description", "Its details are left out."), 2 * _DEEP_DESCRIPTION)
-            self._fill(stub, stub | {"description": words})
+            words = clipped(hint + view.get("description", "Its details are left out."), 2 * _BRIEF)
+            self._fill(part.stub, part.stub | {"description": words})
+        return False
 
-    def _fill(self, stub: Schema, level: Schema, size: int | None = None) -> bool:
-        growth = (size or len(json.dumps(level))) - len(json.dumps(stub))
-        if growth > self._room:
-            self.is_complete = False
+    def _fill(self, stub: Schema, level: Schema) -> bool:
+        if (growth := len(json.dumps(level)) - len(json.dumps(stub))) > self._room:
             return False
         self._room -= growth
         stub.clear()
         stub.update(level)
         return True
 
-    def _fill_with_some(self, stub: Schema, level: Schema, children: list[tuple[Schema, Schema, int]]) -> None:
+    def _fill_with_some(self, stub: Schema, level: Schema, children: list[_Part]) -> None:
         """Even the names are too many. The required ones come first, and the rest are allowed unseen."""
         required, kept, room = set(level.get("required", ())), {}, MOST_BYTES * 3 // 4
         for name in sorted(level["properties"], key=lambda name: name not in required):
-            if (room := room - 2 * len(json.dumps(name)) - len(json.dumps(level["properties"][name]))) > 0:
+            if (room := room - len(json.dumps([name, name, level["properties"][name]]))) > 0:
                 kept[name] = level["properties"][name]
-        self._fill(stub, {"type": "object", "properties": kept, "required": [n for n in kept if n in required]})
+        self._fill(
+            stub, {"type": "object", "properties": kept, "required": [name for name in kept if name in required]}
+        )
         shown = set(map(id, kept.values()))
-        self._waiting += [child for child in children if id(child[0]) in shown]
+        self._queue([child for child in children if id(child.stub) in shown])
 
     def _name_of(self, schema: Schema) -> str:
         """What the schema is called in `$defs`, should it be met again. Annotations make no difference."""
-        keywords = schema.keys() - _ANNOTATIONS - {"nullable"}
-        if keywords == {"allOf"} and len(schema["allOf"]) == 1 and "nullable" not in schema:
+        keywords = schema.keys() - _ANNOTATIONS
+        if keywords == {"allOf"} and len(schema["allOf"]) == 1:
             return self._name_of(schema["allOf"][0])
-        if keywords == {"$ref"}:
+        if keywords - {"nullable"} == {"$ref"}:
             return str(schema["$ref"].removeprefix(REFERENCE)) + (".nullable" if "nullable" in schema else "")
         return self._inline_names.setdefault(id(schema), f"part.{len(self._inline_names)}")
 
-    def _refer(self, stub: Schema, schema: Schema, name: str, depth: int) -> None:
+    def _refer(self, part: _Part, name: str) -> bool:
+        """A part that is used twice, or within itself, moves to `$defs`."""
         reference = {"$ref": REFERENCE + name}
         if name not in self._definitions:
-            first, first_schema = self._written[name]
-            if (cost := 2 * len(name) + _REFERENCE_BYTES) > self._room:
-                self.is_complete = False
-                return
+            if (cost := 2 * len(name) + _OVERHEAD) > self._room:
+                return False
             self._room -= cost
-            own = {
-                keyword: first.pop(keyword) for keyword in list(first) if keyword in _ANNOTATIONS & first_schema.keys()
-            }
-            self._definitions[name] = dict(first)
-            first.clear()
-            first.update(reference | own)
-        self._fill(stub, reference | self._level({k: v for k, v in schema.items() if k in _ANNOTATIONS}, depth, []))
+            first = self._written[name]
+            own = {key: first.stub.pop(key) for key in first.schema if key in _ANNOTATIONS and key in first.stub}
+            self._definitions[name] = dict(first.stub)
+            first.stub.clear()
+            first.stub.update(reference | own)
+        annotations = {key: value for key, value in part.schema.items() if key in _ANNOTATIONS}
+        return self._fill(part.stub, reference | self._level(annotations, part, []))
 
-    def _level(self, view: Schema, depth: int, children: list[tuple[Schema, Schema, int]]) -> Schema:
-        def stub_of(schema: Any) -> Any:
+    def _level(self, view: Schema, part: _Part, children: list[_Part]) -> Schema:
+        def stub_of(schema: Any, *, is_optional: bool = False) -> Any:
             if isinstance(schema, bool):
                 return schema
             stub = _stub(self._views.view(schema))
-            children.append((stub, schema, depth + 1))
+            children.append(_Part(stub, schema, part.depth + 1, part.optionals + (stub,) * is_optional))
             return stub
 
         level: Schema = {}
@@ -135,15 +166,17 @@ class _Rendering:
             if not self._shows(keyword, view):
                 continue
             if keyword in SCHEMA_MAPS:
-                level[keyword] = {name: stub_of(member) for name, member in value.items() if member is not False}
+                kept = view.get("required", ()) if keyword == "properties" and part.depth else value
+                members = ((name, member) for name, member in value.items() if member is not False)
+                level[keyword] = {name: stub_of(member, is_optional=name not in kept) for name, member in members}
             elif keyword in SCHEMA_LISTS:
                 level[keyword] = [stub_of(member) for member in value]
             elif keyword in SINGLE_SCHEMAS:
                 level[keyword] = stub_of(value)
-            elif keyword == "description" and self._top_description is not None:
-                level[keyword] = clipped(value, self._top_description if depth <= 1 else _DEEP_DESCRIPTION)
-            else:
+            elif keyword != "description" or not self._lengths:
                 level[keyword] = value
+            elif length := self._lengths[part.depth > 1]:
+                level[keyword] = clipped(value, length)
         if "oneOf" in level:  # Real alternatives overlap, and so do stubs.
             choice = {"anyOf": level.pop("oneOf")}
             level |= {"allOf": [*level.get("allOf", ()), choice]} if "anyOf" in level else choice
@@ -152,11 +185,32 @@ class _Rendering:
         return level
 
     def _shows(self, keyword: str, view: Schema) -> bool:
-        if keyword in _UNSHOWN or (keyword == "title" and "description" in view):
+        if keyword in ("readOnly", "writeOnly") or (keyword == "title" and "description" in view):
             return False
-        if self._top_description is not None and (keyword in _CONDITIONS or keyword == "examples"):
+        if (self._may_cut and keyword in _CONDITIONS) or (self._lengths and keyword in ("examples", "title")):
             return False
-        return keyword not in ("default", "examples") or len(json.dumps(view[keyword])) <= _LONGEST_SAMPLE
+        if keyword in ALTERNATIVES and "enum" in view:
+            return False
+        if keyword == "required":
+            return bool(view[keyword])
+        if keyword in ("default", "examples"):
+            return len(sample := json.dumps(view[keyword])) <= _LONGEST_SAMPLE and '"$ref"' not in sample
+        return True
+
+    def _leave_names(self, value: Any) -> None:
+        """Of the optional properties for which there was no room, the names stay."""
+        if isinstance(value, dict) and isinstance(properties := value.get("properties"), dict):
+            names = [name for name, stub in properties.items() if id(stub) in self._name_only]
+            if names:
+                value["description"] = f"{value.get('description', '')} Also takes: {', '.join(names)}.".strip()
+                value["properties"] = {name: stub for name, stub in properties.items() if name not in names}
+                value.pop("additionalProperties", None)
+        for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            self._leave_names(member)
+
+
+def _is_optional(part: _Part) -> bool:
+    return bool(part.optionals) and part.optionals[-1] is part.stub
 
 
 def _stub(view: Schema) -> Schema:

@@ -76,6 +76,8 @@ class SchemaViews:
             rest = view.pop("unevaluatedProperties")
             if not view.keys() & {*ALTERNATIVES, "if", "dependentSchemas"}:
                 view.setdefault("additionalProperties", rest)
+        if "const" in view:
+            view.pop("enum", None)
         if view.pop("nullable", False):
             _allow_null(view)
         return view

@@ -1,0 +1,1 @@
+"""From an OpenAPI file to all its tool schemas."""
