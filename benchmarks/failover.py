@@ -13,21 +13,32 @@ import shutil
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 from benchmarks.shop.service import CALLS, Service
 from benchmarks.shop.worker import connect
 from tests.support.services import Postgres, Temporal
 
-WORKERS = 3
+
+class Size(NamedTuple):
+    runs: int
+    workers: int
+    kills: int
+    longest_delay: float
+    heartbeat_timeout: float
+
+
+FULL, SMALLEST = Size(200, 3, 15, 0.4, 5), Size(4, 2, 1, 0.05, 2)
 
 
 class Workers:
-    def __init__(self, *arguments):
+    def __init__(self, count, *arguments):
+        self.count = count
         self._command = [sys.executable, "-m", "benchmarks.shop.worker", *arguments]
         self.killed = 0
 
     def __enter__(self):
-        self._processes = [subprocess.Popen(self._command) for _ in range(WORKERS)]
+        self._processes = [subprocess.Popen(self._command) for _ in range(self.count)]
         return self
 
     def __exit__(self, *exc_info):
@@ -45,7 +56,7 @@ class Workers:
 async def make_trouble(service, workers, postgres, effects, kills, seed):
     """Trouble comes by progress and not by the clock, so a fast machine gets as much of it as a slow one."""
     chance = random.Random(seed)
-    plan = [(chance.randrange(1, effects * 9 // 10), chance.randrange(WORKERS)) for _ in range(kills)]
+    plan = [(chance.randrange(1, effects * 9 // 10), chance.randrange(workers.count)) for _ in range(kills)]
     for progress, victim in sorted([*plan, (effects // 2, None)], key=lambda trouble: trouble[0]):
         while len(service.effects) < progress:
             await asyncio.sleep(0.01)
@@ -71,11 +82,11 @@ async def audit(history, service, order):
 
 
 async def main(postgres, temporal, arguments):
-    runs, kills, delay, heartbeat = (6, 1, 0.1, 2) if arguments.smallest else (200, 15, 0.4, 5)
+    runs, worker_count, kills, delay, heartbeat = SMALLEST if arguments.smallest else FULL
     orders, dsn, started = [f"order-{n}" for n in range(runs)], postgres.new_database(), time.monotonic()
     async with Service(arguments.seed, delay) as service:
         agent, durable = await connect(service.url, dsn, temporal.address, heartbeat)
-        with Workers(service.url, dsn, temporal.address) as workers:
+        with Workers(worker_count, service.url, dsn, temporal.address) as workers:
             handles = [await durable.start(order, session=order) for order in orders]
             trouble = asyncio.create_task(make_trouble(service, workers, postgres, runs * CALLS, kills, arguments.seed))
             waits = [asyncio.wait_for(handle.wait(), 600) for handle in handles]

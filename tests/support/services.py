@@ -54,12 +54,18 @@ class Postgres:
 
     def new_database(self):
         """The DSN of an empty database."""
+        name = f"test_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name} STRATEGY FILE_COPY")
+        return self.dsn(name)
+
+    def drop_database(self, dsn):
+        self._execute(f"DROP DATABASE {dsn.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
         import psycopg
 
-        name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.dsn(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.dsn(name)
+            connection.execute(statement)
 
     def _run(self, name, *arguments):
         command = [shutil.which(name) or name, "--pgdata=data", *arguments]
@@ -102,7 +108,8 @@ def postgres():
 
 @pytest.fixture
 def dsn(postgres):
-    return postgres.new_database()
+    yield (dsn := postgres.new_database())
+    postgres.drop_database(dsn)  # Its files are far quicker to delete before the system has written them out.
 
 
 @pytest.fixture(scope="session")

@@ -67,14 +67,14 @@ async def payloads(client, run):
 
 
 async def test_a_run_is_awaited_elsewhere_and_its_conversation_stays_out_of_temporal(durable, client):
-    long_input = "private " * 500_000  # Twice Temporal's limit on a payload.
+    long_input = "private" * 400_000  # More than Temporal's limit on a payload.
     run = await durable().start(long_input, session="private-s", user="private-u")
     with pytest.raises(SessionError, match="another user"):
         await durable().get_run(run.id)
     async with durable(paying(5), retell).worker(deps="the worker"):
         response = await (await durable().get_run(run.id, user="private-u")).wait()
     assert response.text == f"{long_input} | paid by the worker for private-u"
-    assert (len(response.messages), response.usage.input_tokens) == (3, 1_000_000)
+    assert (len(response.messages), response.usage.input_tokens) == (3, 2)
     assert b"private" not in await payloads(client, run)
 
 
