@@ -109,7 +109,7 @@ async def _after_run(provider: ContextProvider, ctx: ChatContext, response: Agen
 
 
 def as_chat_context(ctx: AgentContext) -> ChatContext:
-    shared: dict[str, Any] = {name: getattr(ctx, name) for name in _SHARED_FIELDS}
+    shared: dict[str, Any] = {chat_name: getattr(ctx, name) for name, chat_name in _CHAT_NAMES.items()}
     return _EMPTY.replace(messages=(*ctx.added_messages, *ctx.messages), input=ctx.messages, **shared)
 
 
@@ -120,7 +120,8 @@ def _as_agent_context(chat: ChatContext, ctx: AgentContext) -> AgentContext:
     if len(added) + len(messages) != len(chat.messages):  # The provider rewrote the input.
         start = max(0, len(chat.messages) - len(messages))
         added, messages = list(chat.messages[:start]), chat.messages[start:]
-    return ctx.replace(messages=messages, added_messages=added, **{n: getattr(chat, n) for n in _SHARED_FIELDS})
+    shared = {name: getattr(chat, chat_name) for name, chat_name in _CHAT_NAMES.items()}
+    return ctx.replace(messages=messages, added_messages=added, **shared)
 
 
 def _as_agent_response(response: Response) -> AgentResponse:
@@ -129,5 +130,6 @@ def _as_agent_response(response: Response) -> AgentResponse:
     return AgentResponse(response.messages, usage=response.usage, finish_reason=response.finish_reason)
 
 
-_SHARED_FIELDS = ("session", "user", "deps", "instructions", "tools", "options", "output_type", "emit")
+_CHAT_NAMES = {name: name for name in ("session", "user", "deps", "options", "output_type", "emit")}
+_CHAT_NAMES |= {"added_instructions": "instructions", "added_tools": "tools"}
 _EMPTY = ChatContext()

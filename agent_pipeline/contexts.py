@@ -31,7 +31,8 @@ class Context:
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         if unknown := changes.keys() - vars(self).keys():
-            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}. It has: {', '.join(vars(self))}.")
+            known = ", ".join(name for name in vars(self) if not name.startswith("_"))
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}. It has: {known}.")
         # Several times a model call, so not through dataclasses.replace, which would convert every field again.
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), **changes)
@@ -49,6 +50,7 @@ _CONVERTERS: dict[str, Any] = {
     "input": as_messages,
     "added_messages": as_messages,
     "tools": as_tools,
+    "added_tools": as_tools,
     "instructions": lambda text: text or "",
     "options": lambda options: options or NO_OPTIONS,
 }
@@ -60,41 +62,34 @@ class ConversationContext(Context):
 
     messages: Sequence[Message] = ()
     _: KW_ONLY
-    instructions: str = ""
-    tools: Sequence[Tool] = ()
     options: ChatOptions = NO_OPTIONS
     output_type: Any = None
     emit: Emit | None = None
 
-    def add(self, *, instructions: str | None = None, messages: Input = (), tools: Iterable[ToolSource] = ()) -> Self:
-        """A copy with more context, which is never saved. The messages go just before the input."""
-        changes = self._with_messages(as_messages(messages)) if messages else {}
-        if instructions:
-            changes["instructions"] = f"{self.instructions}\n\n{instructions}" if self.instructions else instructions
-        if tools:
-            changes["tools"] = (*self.tools, *as_tools(tools)) if self.tools else tools
-        return self.replace(**changes) if changes else self
-
-    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
-        raise NotImplementedError
-
 
 @dataclass(frozen=True, kw_only=True)
 class AgentContext(ConversationContext):
-    """One run. `messages` is its input; `instructions`, `added_messages` and `tools` are what `add` brought.
+    """One run. `messages` is its input. The agent's own instructions and tools are seen only at the chat level.
 
     Attributes:
         emit: Takes updates. It is `None` when nobody listens.
         approvals: The decisions given to `resume`. It is `None` in a new run.
     """
 
+    added_instructions: str = ""
     added_messages: Sequence[Message] = ()
+    added_tools: Sequence[Tool] = ()
     approvals: Mapping[str, bool | str] | None = None
     # An agent used as a tool keeps its conversation here, to be stored with its caller's session.
     _history: HistoryProvider | None = field(default=None, repr=False)
 
-    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
-        return {"added_messages": (*self.added_messages, *messages)}
+    def add(self, *, instructions: str | None = None, messages: Input = (), tools: Iterable[ToolSource] = ()) -> Self:
+        """A copy with more context, which is never saved. The messages go just before the input."""
+        return self.replace(
+            added_instructions=_joined(self.added_instructions, instructions),
+            added_messages=(*self.added_messages, *as_messages(messages or ())),
+            added_tools=(*self.added_tools, *as_tools(tools)),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +102,8 @@ class ChatContext(ConversationContext):
         sources: Passages that were put before the model, for the response to list.
     """
 
+    instructions: str = ""
+    tools: Sequence[Tool] = ()
     input: Sequence[Message] = ()
     sources: Sequence[Hit] = ()
     _run: Run | None = field(default=None, repr=False)
@@ -117,9 +114,15 @@ class ChatContext(ConversationContext):
         """The name and JSON Schema for the answer, where the run has an `output_type`."""
         return None if self.output_type is None else output_format(self.output_type)
 
-    def _with_messages(self, messages: Sequence[Message]) -> dict[str, Any]:
-        start = self._input_start()
-        return {"messages": (*self.messages[:start], *messages, *self.messages[start:])}
+    def add(self, *, instructions: str | None = None, messages: Input = (), tools: Iterable[ToolSource] = ()) -> Self:
+        """A copy with more context, which is never saved. The messages go just before the input."""
+        changes: dict[str, Any] = {"instructions": _joined(self.instructions, instructions)}
+        if messages:
+            start = self._input_start()
+            changes["messages"] = (*self.messages[:start], *as_messages(messages), *self.messages[start:])
+        if tools:
+            changes["tools"] = (*self.tools, *as_tools(tools))
+        return self.replace(**changes)
 
     def _input_start(self) -> int:
         backwards = range(len(self.messages) - 1, -1, -1)
@@ -138,3 +141,7 @@ class FunctionContext(Context):
     call: ToolCall
     arguments: dict[str, Any]
     _tool_context: ToolContext = field(default_factory=ToolContext, repr=False)
+
+
+def _joined(*instructions: str | None) -> str:
+    return "\n\n".join(filter(None, instructions))

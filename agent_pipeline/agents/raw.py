@@ -80,7 +80,7 @@ class RawAgent:
         chat = as_chat_context(ctx)
         chat = chat.replace(
             instructions=self._instructions, tools=self._tools, options=self._options.overridden_by(ctx.options)
-        ).add(instructions=ctx.instructions, tools=ctx.tools)
+        ).add(instructions=ctx.added_instructions, tools=ctx.added_tools)
         if steps:
             chat = chat.replace(messages=(*chat.messages, *steps))
         run = Run(journal, ctx.approvals, self._stepwise)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..contexts import ConversationContext
+from ..contexts import ChatContext, ConversationContext
 from ..messages import Message
 from ..parts import Media, Part, Text, ToolCall, ToolResult
 from ..responses import Response
@@ -32,7 +32,7 @@ def capture(operation: Operation, ctx: ConversationContext, response: Response |
     if not (on_span or in_event):
         return
     content: dict[str, Any] = {"gen_ai.input.messages": [_message(message) for message in ctx.messages]}
-    if ctx.instructions:
+    if isinstance(ctx, ChatContext) and ctx.instructions:
         content["gen_ai.system_instructions"] = [_part(Text(ctx.instructions))]
     if response:
         reason = {"finish_reason": "tool_call" if response.finish_reason == "tool_calls" else response.finish_reason}

@@ -135,6 +135,8 @@ async def test_only_the_tools_that_middleware_offers_can_run(ask, level):
     assert response.messages[1].parts[0].content == "hi"
     response = await ask(Agent(ScriptedClient(ECHO, "ok"), tools=[echo], chat_middleware=[withhold]), "go")
     assert "no tool named 'echo'" in response.messages[1].parts[0].content
+    with pytest.raises(TypeError, match="AgentContext has no field 'tools'"):
+        await ask(Agent(ScriptedClient(), tools=[echo], middleware=[withhold]), "go")
 
 
 @pytest.mark.parametrize("level", LEVELS)

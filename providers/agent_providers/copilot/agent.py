@@ -98,7 +98,7 @@ class _CopilotService(Service):
             await hold.connection.delete_session(session_id)
 
     async def _open(self, client: CopilotClient, ctx: AgentContext, turn: Turn) -> CopilotSession:
-        instructions = "\n\n".join(filter(None, [self._instructions, ctx.instructions]))
+        instructions = "\n\n".join(filter(None, [self._instructions, ctx.added_instructions]))
         settings = {**self._session, "system_message": {"mode": "append", "content": instructions}}
         if ctx.options.reasoning_effort:
             settings["reasoning_effort"] = ctx.options.reasoning_effort

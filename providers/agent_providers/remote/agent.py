@@ -139,8 +139,8 @@ class RawRemoteAgent:
 
     def _check(self, ctx: AgentContext) -> None:
         who = f"The remote agent at {self.inner.address}"
-        if ctx.tools:
-            raise AgentError(f"{who} cannot take tools, such as {ctx.tools[0].name}: {_WHY_NOT['tools']}.")
+        if ctx.added_tools:
+            raise AgentError(f"{who} cannot take tools, such as {ctx.added_tools[0].name}: {_WHY_NOT['tools']}.")
         for name, value in vars(ctx.options).items():
             if value not in (None, {}) and name not in self.inner.options:
                 raise AgentError(f"{who} cannot take ChatOptions({name}=): it has settings of its own.")
@@ -197,4 +197,4 @@ def flatten(messages: Sequence[Message]) -> list[str | Media]:
 
 def added_context(ctx: AgentContext) -> list[str | Media]:
     """What middleware has added, for a protocol that has no place for it but before the input."""
-    return [*([ctx.instructions] if ctx.instructions else ()), *flatten(ctx.added_messages)]
+    return [*([ctx.added_instructions] if ctx.added_instructions else ()), *flatten(ctx.added_messages)]
