@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import AsyncIterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +77,6 @@ class OpenAPITool(Tool):
         Nothing is sent, not even for a token, and neither `auth` nor the `http_client` adds to it.
         """
         draft, credentials = await self._prepare(arguments, context or ToolContext(), Secrets())
-        draft = replace(draft, url=draft.url.copy_with(userinfo=b""))
         return credentials.masked(draft).request()
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:

@@ -80,6 +80,9 @@ class SchemaReader:
             keywords = [keyword for keyword in raw if keyword in _BESIDE_OLD_REFERENCES]
         schema: Schema = {}
         for keyword in keywords:
+            if keyword == "type" and isinstance(raw[keyword], str) and raw[keyword] in _TYPES:
+                schema[keyword] = raw[keyword]
+                continue
             try:
                 schema |= self._keyword(keyword, node[keyword])
             except Flaw as flaw:
@@ -238,8 +241,8 @@ def _mend_values(schema: Schema, node: Node) -> None:
 
 
 def _lift_required(schema: Schema, properties: Node) -> None:
-    for name in schema["properties"]:
-        if properties[name]["required"].value is True and name not in schema.setdefault("required", []):
+    for name, raw in properties.value.items() if isinstance(properties.value, dict) else ():
+        if isinstance(raw, dict) and raw.get("required") is True and name not in schema.setdefault("required", []):
             properties[name].warn("'required: true' is read as an entry in the object's own 'required'")
             schema["required"].append(name)
 

@@ -60,7 +60,11 @@ def load_yaml(text: str, name: str, warn: Callable[[str], None]) -> Any:
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # Newer releases of libyaml look ahead, and see it first.
             raise too_deep(name) from None
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
+        where = ""
+        if mark := error.problem_mark:  # The character may be one that cannot be seen, such as a tab.
+            line = "".join(text.splitlines()[mark.line : mark.line + 1])
+            odd = re.search(r"[^\S ]|`", line[: mark.column + 1])
+            where = f" at line {mark.line + 1}, column {mark.column + 1}" + (f", which has {odd[0]!r}" if odd else "")
         raise OpenAPIError(f"{name} is not valid JSON or YAML: {error.problem}{where}.") from None
 
 

@@ -67,8 +67,7 @@ class Credentials:
         if scheme.scheme == "basic":
             user, _, password = text.partition(":")
             self._secrets.add(password or user)
-            if password:  # Some services take the key as the user, and any password.
-                self._secrets.add_named("user", user)
+            self._secrets.add(user, is_sure=False)  # Some services take the key as the user, and any password.
             text = base64.b64encode(f"{user}:{password}".encode()).decode()
         word = (scheme.scheme or "bearer").title()
         token = text[len(word) + 1 :] if text.lower().startswith(f"{word.lower()} ") else text
@@ -100,7 +99,9 @@ class Credentials:
         for scheme, _ in self._held:
             word = "" if scheme.type == "apiKey" else f"{(scheme.scheme or 'bearer').title()} "
             draft.put(scheme.location, scheme.parameter, word + MASK)
-        draft.query = [pair.replace("%2A%2A%2A", MASK) for pair in draft.query]
+        draft.url = draft.url.copy_with(userinfo=b"")
+        draft.query = [self._secrets.masked_result(pair).replace("%2A%2A%2A", MASK) for pair in draft.query]
+        draft.headers = {name: self._secrets.masked_result(value) for name, value in draft.headers.items()}
         return draft
 
     def forget_tokens(self) -> bool:

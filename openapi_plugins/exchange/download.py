@@ -25,8 +25,8 @@ async def download(
 ) -> tuple[httpx.URL, bytes]:
     """The URL that answered, and its content. `allows` is asked about each redirect."""
     name, secrets = without_secrets(url), Secrets()
-    for key, value in [*url.params.multi_items(), ("password", url.password)]:
-        secrets.add_named(key, value)
+    for value in [*url.params.values(), url.password]:
+        secrets.add(value)
     try:
         async with asyncio.timeout(timeout):
             with secrets.out_of_logs():

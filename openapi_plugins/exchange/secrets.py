@@ -17,7 +17,10 @@ from ..media_types import kind_of
 
 MASK = "***"
 _SECRET_NAME = re.compile(
-    r"auth(?!or(?!iz))|(api|access|private|subscription|^).?key|token|secret|passw|cookie|signature|credential", re.I
+    r"auth(?!or(?!iz))|(api|access|private|subscription|^x|^).?key|token|secret|passw|cookie|signature|credential", re.I
+)
+_PUBLIC_NAME = re.compile(
+    r"(?<!s)(?<!session.)id$|version|date|time|name|tenant|org|team|user|account|region|lang", re.I
 )
 _PUBLIC_HEADERS = {"host", "content-length", "content-type", "accept", "accept-encoding", "connection", "user-agent"}
 _SHORTEST_IN_RESULTS = 6
@@ -40,16 +43,18 @@ class Secrets:
             self._sure |= forms
 
     def add_named(self, name: str, value: str) -> None:
-        """A value that the program gave, of which only the name says what it is."""
+        """A value of which only the name can say whether it is a secret."""
         if is_secret_name(name):
             self.add(value.rpartition(" ")[2])
-        elif len(value) >= _SHORTEST_WITHIN_WORDS:
-            self.add(value, is_sure=False)
 
     def add_changes(self, before: set[tuple[str, str]], request: httpx.Request) -> None:
-        """What `auth`, or the caller's client, has put into the request."""
-        for name, value in named_values(request) - before:
-            self.add_named(name, value)
+        """What `auth`, or the caller's client, has put into the request is a secret unless its name says otherwise."""
+        known = {value for _, value in before}
+        for name, value in named_values(request):
+            if value not in known:
+                self.add_named(name, value)
+                if not is_secret_name(name) and len(value) >= _SHORTEST_WITHIN_WORDS:
+                    self.add(value, is_sure=not _PUBLIC_NAME.search(name))
 
     def masked(self, text: str) -> str:
         """For errors and logs."""

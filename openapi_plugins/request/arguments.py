@@ -118,7 +118,7 @@ class Binder:
 
     def _check_body(self, body: Any, schema: Schema, in_body: Mapping[Path, Any]) -> Iterator[str]:
         by_path: dict[Any, Input] = {each.path: each for each in self._inputs.visible.values()}
-        if () in by_path and () not in in_body and (by_path[()].required or not self._inputs.needs_body):
+        if () in by_path and () not in in_body and by_path[()].required:
             yield f"{by_path[()].name} is required"
             return
         for path, words in self._validator.problems(body, schema):

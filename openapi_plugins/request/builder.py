@@ -49,10 +49,8 @@ class RequestBuilder:
 
     def check(self, arguments: Mapping[str, Any]) -> None:
         """Build the request, with stand-ins for the fixed values that only a run can give."""
-        settings, variables = (
-            self._api.options.get("fixed_arguments") or {},
-            self.server.variables if self.server else {},
-        )
+        settings = self._api.options.get("fixed_arguments") or {}
+        variables = self.server.variables if self.server else {}
         fixed = {each: _plain(settings[key]) for each, key in self.inputs.fixed.items() if not callable(settings[key])}
         for each in self.inputs.fixed.keys() - fixed.keys():
             if each.location in ("path", "server"):
@@ -71,8 +69,7 @@ class RequestBuilder:
         base, draft = self._draft(arguments, fixed)
         given = [(each.own_name, value) for each, value in fixed.items() if isinstance(value, str)]
         for name, value in [*given, *base.params.multi_items(), ("password", base.password)]:
-            if is_secret_name(name):
-                secrets.add_named(name, value)
+            secrets.add_named(name, value)
         if self._sends_key:
             draft.put("header", _KEY_HEADER, context.idempotency_key)
         return base, draft
@@ -84,7 +81,9 @@ class RequestBuilder:
         binder = Binder(self.inputs, api.request_views, api.validator)
         values = binder.bind(arguments, fixed)
         variables = {
-            e: str(value) for e, value in values.outside.items() if e.location == "server" and value is not None
+            each: str(value)
+            for each, value in values.outside.items()
+            if each.location == "server" and value is not None
         }
         base = base_url(
             self.server,

@@ -16,6 +16,7 @@ from .views import ALTERNATIVES, REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SC
 
 MOST_BYTES = 32_000
 _MOST_LEVELS = 40
+_MOST_OPTIONAL_LEVELS = 5  # In a schema that has to be cut.
 _BRIEF = 120  # Characters of a description.
 _LONGEST_SAMPLE = 200
 _LONGEST_REPEATED = 300
@@ -81,11 +82,13 @@ class _Rendering:
         for part in parts:
             heappush(self._waiting, (len(part.optionals), next(self._turns) * (-1 if part.optionals else 1), part))
         if optional := [part.stub for part in parts if self._may_cut and _is_optional(part)]:
-            self._room += sum(len(json.dumps(stub)) for stub in optional) - _OVERHEAD  # They start as mere names.
+            self._room += sum(_size(stub) for stub in optional) - _OVERHEAD  # They start as mere names.
 
     def _restore(self, part: _Part) -> bool:
-        cost = len(json.dumps(part.stub)) if self._may_cut and _is_optional(part) else 0
-        if fits := cost <= self._room:
+        """Whether an optional property gets more than its name."""
+        if not (self._may_cut and _is_optional(part)):
+            return True
+        if fits := (cost := _size(part.stub)) <= self._room and len(part.optionals) <= _MOST_OPTIONAL_LEVELS:
             self._room -= cost
         return fits
 
@@ -110,7 +113,7 @@ class _Rendering:
         return False
 
     def _fill(self, stub: Schema, level: Schema) -> bool:
-        if (growth := len(json.dumps(level)) - len(json.dumps(stub))) > self._room:
+        if (growth := len(json.dumps(level)) - _size(stub)) > self._room:
             return False
         self._room -= growth
         stub.clear()
@@ -207,6 +210,10 @@ class _Rendering:
                 value.pop("additionalProperties", None)
         for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             self._leave_names(member)
+
+
+def _size(stub: Schema) -> int:
+    return len(repr(stub))  # For a stub it is as long as the JSON, and far quicker.
 
 
 def _is_optional(part: _Part) -> bool:

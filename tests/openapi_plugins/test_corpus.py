@@ -21,7 +21,8 @@ ROWS = (
 )
 # Where openapi-core objects, and why that is no fault of the request. Each is a pattern for `document operationId`.
 EXCUSED = [
-    r"bbci.co.uk.yaml Get_(Highlights by|Broadcasts|Programme|Episodes by group).*",  # An array's enum lists its items.
+    # The enum of an array lists its items.
+    r"bbci.co.uk.yaml Get_((Highlights|Broadcasts) by .*|Programme( by PID| highlights|s popular)|Episodes by group)_",
     r"discord.json (get|action)_guild_join_requests?",  # The enum is empty.
     r"readme-3.1-schema-types.json quirks_.*IncompatibleAllOf|.* quirks_incompatibleNestedAllOf",  # No value fits.
     r"discord.json (create_thread|create_interaction_response)",  # It reads no field of a form that has alternatives.
@@ -44,6 +45,7 @@ def assert_stands_alone(schema):
     }
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:openapi_core")
 @pytest.mark.parametrize("name", ROWS or ["MANIFEST.tsv"])
 async def test_every_operation_is_a_tool_that_sends_a_valid_request(name):
     path, wire = shared(f"openapi-corpus/{name}"), Wire()

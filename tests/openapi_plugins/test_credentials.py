@@ -123,6 +123,15 @@ async def test_auth_gets_the_metadata_and_may_put_a_secret_in_the_body():
     assert "hunter2" not in str(failure.value)
 
 
+async def test_a_result_loses_what_auth_adds_and_keeps_what_the_model_gave():
+    def auth(request, metadata):
+        body = {"pin": "hunter2hunter2", "tenant": "lighting-team", "data": json.loads(request.content)}
+        return httpx.Request(request.method, request.url, json=body)
+
+    result = await tool_of(posting(record(a=STRING)), Wire(echo(200)), auth=auth).invoke({"a": "a long title"})
+    assert json.loads(result[2]) == {"pin": "***", "tenant": "lighting-team", "data": {"a": "a long title"}}
+
+
 async def test_auth_runs_before_every_attempt():
     nonces, wire = iter("12"), Wire(httpx.Response(503, headers={"Retry-After": "0"}), httpx.Response(204))
     await tool_of(document(), wire, auth=lambda request, _: request.headers.update({"N": next(nonces)})).invoke({})
