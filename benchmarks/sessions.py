@@ -62,6 +62,7 @@ async def compare(store, name, long, repeats, act):
     times = [], []
     for n in range(repeats):
         await store.save_messages(f"{name} {n}", conversation(SHORT))
+        await store.get_session(f"{name} {n}")  # Both have been loaded before, as in a conversation.
         times[0].append(await timed(act(f"{name} {n}")))
         times[1].append(await timed(act(name)))
     assert (await store.get_messages(name))[:long] == conversation(long), "The stored messages have changed."

@@ -21,6 +21,7 @@ from ..messages import Message
 from ..resources import Closing
 from .history import FORMAT, OWNER, HistoryProvider, StoredSession
 from .holders import is_gone, new_holder
+from .recent import RecentMessages, decode
 from .turns import take_turn
 
 T = TypeVar("T")
@@ -80,6 +81,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         self._database = database
         self._lease = float(lease)
         self._holders: dict[str, str] = {}
+        self._recent = RecentMessages()
 
     @abstractmethod
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
@@ -95,7 +97,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
     async def get_messages(self, session: str) -> Sequence[Message]:
         statement = "SELECT message FROM agent_messages WHERE session = :session ORDER BY position"
-        return await self._query(statement, {"session": session}, lambda rows: [_decode(text) for (text,) in rows])
+        return await self._query(statement, {"session": session}, lambda rows: [decode(text) for (text,) in rows])
 
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
         if messages:
@@ -104,7 +106,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def get_session(self, session: str) -> StoredSession:
         def read(rows: list[Any]) -> StoredSession:
             (_, state, owner), *messages = rows or [(-1, "{}", None)]
-            return StoredSession([_decode(text) for _, text, _ in messages], owner, json.loads(state))
+            return StoredSession(self._recent.decode(session, [row[:2] for row in messages]), owner, json.loads(state))
 
         return await self._query(_LOAD, {"session": session}, read)
 
@@ -125,6 +127,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         async with self._hold(session):
             await self._query("DELETE FROM agent_records WHERE session = :session", {"session": session}, list)
             await self._query("DELETE FROM agent_sessions WHERE id = :session", {"session": session}, list)
+            self._recent.forget(session)
 
     async def aclose(self) -> None:
         """Close the connections. Nothing is lost if this is never called, and the store can be used again."""
@@ -183,7 +186,3 @@ def encode(value: object) -> str:
     except (TypeError, ValueError) as error:
         raise SessionError(f"Only JSON values can be stored, in metadata too: {error}") from error
     return text.encode(errors="backslashreplace").decode()
-
-
-def _decode(text: str) -> Message:
-    return Message.from_dict(json.loads(text))

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -9,7 +10,7 @@ from contextvars import ContextVar
 
 from ..errors import SessionError
 
-_last_in_line: dict[Hashable, Future[None]] = {}
+_lines: dict[Hashable, deque[Future[None]]] = {}
 _line_guard = threading.Lock()
 # A set for each enclosing hold, emptied when that ends, since a task that was started within may outlive it.
 _holds: ContextVar[tuple[set[Hashable], ...]] = ContextVar("session_holds", default=())
@@ -21,34 +22,35 @@ async def take_turn(key: Hashable) -> AsyncIterator[None]:
     mine: Future[None] = Future()
     mine.set_running_or_notify_cancel()  # So that a cancelled waiter cannot cancel it.
     with _line_guard:
-        ahead, _last_in_line[key] = _last_in_line.get(key), mine
-
-    def leave(_: object = None) -> None:
-        with _line_guard:
-            if _last_in_line[key] is mine:
-                del _last_in_line[key]
-        mine.set_result(None)
-
+        line = _lines.setdefault(key, deque())
+        line.append(mine)
+        is_first = len(line) == 1
     try:
-        if ahead:
-            await asyncio.wrap_future(ahead)
+        if not is_first:
+            await asyncio.wrap_future(mine)
         yield
     finally:
-        if ahead:  # One who gives up waiting must not let the next in before its time.
-            ahead.add_done_callback(leave)
-        else:
-            leave()
+        with _line_guard:
+            successor = line[1] if line[0] is mine and len(line) > 1 else None
+            line.remove(mine)
+            if not line:
+                del _lines[key]
+        if successor:
+            successor.set_result(None)
 
 
 def is_taken(key: Hashable) -> bool:
-    return key in _last_in_line
+    return key in _lines
 
 
 @asynccontextmanager
 async def hold(lock: AbstractAsyncContextManager[object], place: Hashable, session: str) -> AsyncIterator[None]:
     """Enter a session's lock, unless the caller is inside it already and would wait for itself."""
     if any((place, session) in held for held in _holds.get()):
-        raise SessionError(f"A run on session {session!r} asked for that session again, and would wait for ever.")
+        raise SessionError(
+            f"A run on session {session!r} asked for that session again, and would wait for ever. For work that the "
+            "run does not await, use asyncio.create_task(work, context=contextvars.Context())."
+        )
     async with lock:
         mine: set[Hashable] = {(place, session)}
         token = _holds.set((*_holds.get(), mine))

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import json
 import shutil
 import sqlite3
@@ -11,7 +12,16 @@ import anyio
 import psycopg
 import pytest
 
-from agent_pipeline import Agent, Compaction, Message, SessionError, SQLiteHistoryProvider, ToolCall, tool
+from agent_pipeline import (
+    Agent,
+    Compaction,
+    InMemoryHistoryProvider,
+    Message,
+    SessionError,
+    SQLiteHistoryProvider,
+    ToolCall,
+    tool,
+)
 from agent_pipeline.testing import ScriptedClient
 from tests.support.stores import open_store
 
@@ -172,3 +182,47 @@ async def test_a_file_of_format_1_opens_whole_and_goes_on(tmp_path):
     client = ScriptedClient("ok")
     await Agent(client, context_providers=[store, Compaction(8000)]).run("hi", session="compacted")
     assert "They counted." in client.requests[0].messages[0].text
+
+
+async def test_waiters_who_give_up_neither_jam_the_line_nor_let_others_jump_it():
+    store, entered = InMemoryHistoryProvider(), []
+
+    async def enter(number):
+        async with store.lock("s"):
+            entered.append(number)
+
+    async with store.lock("s"):
+        waiters = [asyncio.create_task(enter(number)) for number in range(2000)]
+        await asyncio.sleep(0)
+        for waiter in waiters[:-3]:
+            waiter.cancel()
+        await asyncio.wait(waiters[:-3])
+        assert not entered
+    waiters[-3].cancel()  # Just as its turn has come.
+    await asyncio.wait(waiters)
+    assert entered == [1998, 1999]
+
+
+async def test_a_tool_can_start_a_run_that_follows_its_own():
+    later = []
+
+    async def follow_up() -> None:
+        later.append(asyncio.create_task(agent.run("later", session="s"), context=contextvars.Context()))
+
+    agent = agent_on(InMemoryHistoryProvider(), ToolCall("1", "follow_up", {}), "one", "two", tools=[follow_up])
+    assert [(await agent.run("hi", session="s")).text, (await later[0]).text] == ["one", "two"]
+
+
+async def test_loaded_messages_are_used_again_only_while_they_are_what_is_stored(address):
+    store, elsewhere = open_store(address), open_store(address)
+    await elsewhere.save_messages("s", [Message("user", "old")])
+    [old] = (await store.get_session("s")).messages
+    assert (await store.get_session("s")).messages[0] is old
+    await elsewhere.delete_session("s")
+    await elsewhere.save_messages("s", [Message("user", "new")])
+    [new] = (await store.get_session("s")).messages
+    assert new.text == "new"
+    for other in "ab":
+        await store.save_messages(other, [Message("user", "x" * 6_000_000)])
+        await store.get_session(other)
+    assert (await store.get_session("s")).messages[0] is not new
