@@ -17,11 +17,15 @@ OPERATIONS = {"openai.yaml": 288, "twilio-api-2010.json": 197, "discord.json": 2
 
 
 def measure(python, loader, path):
-    done = subprocess.run([python, WORKER, loader, path], capture_output=True, text=True)
-    if done.returncode:
-        print(f"{loader} fails on {path.name}: {done.stderr.strip().splitlines()[-1][:100]}")
-        return None
-    return json.loads(done.stdout.splitlines()[-1])
+    """The fastest of three runs, or `None` if the loader fails."""
+    runs = []
+    for _ in range(3):
+        done = subprocess.run([python, WORKER, loader, path], capture_output=True, text=True)
+        if done.returncode:
+            print(f"{loader} fails on {path.name}: {done.stderr.strip().splitlines()[-1][:100]}")
+            return None
+        runs.append(json.loads(done.stdout.splitlines()[-1]))
+    return min(runs, key=lambda run: run["seconds"])
 
 
 def measure_ours(path, operations):
@@ -93,7 +97,7 @@ def main():
         print(line, flush=True)
     twilio = json.loads((CORPUS / "twilio-api-2010.json").read_bytes())
     growth("twilio-api-2010.json", lambda times: repeated(twilio, times), 197)
-    growth("One web", lambda times: web(60 * times), 60)
+    growth("One web", lambda times: web(100 * times), 100)
 
 
 if __name__ == "__main__":

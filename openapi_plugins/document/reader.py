@@ -150,8 +150,8 @@ class Reader:
             parameter.schema, parameter.encoding = content[media_type].schema, Encoding(content_type=media_type)
         else:
             parameter.schema, parameter.encoding = self.schemas.read(schema_of(node)), self.encoding(node, location)
-        examples = [node["example"], *(each["value"] or each["dataValue"] for _, each in node["examples"].entries())]
-        if example := next(filter(None, examples), None):
+        examples = (each["value"] or each["dataValue"] for _, each in node["examples"].entries())
+        if example := node["example"] or next(filter(None, examples), None):
             parameter.schema["examples"] = [example.value]
         if node["deprecated"].flag():
             parameter.schema["deprecated"] = True

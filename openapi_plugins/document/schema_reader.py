@@ -80,7 +80,7 @@ class SchemaReader:
             keywords = [keyword for keyword in raw if keyword in _BESIDE_OLD_REFERENCES]
         schema: Schema = {}
         for keyword in keywords:
-            if keyword == "type" and isinstance(raw[keyword], str) and raw[keyword] in _TYPES:
+            if _is_sound(keyword, raw[keyword]):
                 schema[keyword] = raw[keyword]
                 continue
             try:
@@ -153,6 +153,13 @@ class SchemaReader:
         return self._references[id(target.value)]
 
 
+def _is_sound(keyword: str, value: Any) -> bool:
+    """Most of a document is these few cases, which need no closer look."""
+    if type(value) is str:
+        return value in _TYPES if keyword == "type" else keyword in _TEXTS and value.isascii() and value[-1:] > " "
+    return (value is True and keyword == "nullable") or (type(value) is int and keyword in _COUNTS and value >= 0)
+
+
 def _plain_keyword(keyword: str, node: Node) -> Schema:
     """A keyword that holds no schema."""
     value = node.value
@@ -219,7 +226,7 @@ def _mend_bounds(schema: Schema) -> None:
 
 def _mend_values(schema: Schema, node: Node) -> None:
     """Give `enum` and `default` the type that the schema declares."""
-    if not (types := types_of(schema)):
+    if not (("enum" in schema or "default" in schema) and (types := types_of(schema))):
         return
     if "default" in schema:
         schema["default"] = _converted(schema["default"], types)

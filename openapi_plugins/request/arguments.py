@@ -92,8 +92,9 @@ class Binder:
         contents = self._inputs.contents
         chosen = outside.get(self._inputs.content_type) if self._inputs.content_type else None
         if not isinstance(chosen, str):
-            # Not for a string, which may be a mistake for the JSON that it spells.
-            options = contents.items() if len(contents) > 1 and isinstance(payload, dict | list) else ()
+            # The first that the payload fits, unless that is JSON written as a string by mistake.
+            is_mistake = isinstance(payload, str) and payload.lstrip().startswith(("{", "["))
+            options = contents.items() if len(contents) > 1 and payload is not None and not is_mistake else ()
             able = (option for option in options if not any(self._validator.problems(payload, option[1].schema)))
             return next(able, next(iter(contents.items())))
         fitting = (content for media_type, content in contents.items() if fnmatchcase(chosen, essence(media_type)))

@@ -19,6 +19,7 @@ SINGLE_SCHEMAS = {"items", "additionalProperties", "unevaluatedProperties", "pro
 }
 _LOWER_BOUNDS = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"}
 _UPPER_BOUNDS = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"}
+_WORKED_IN = {"$ref", "allOf", "nullable", "const", "properties", "unevaluatedProperties", *ALTERNATIVES}
 _NULL = {"type": "null"}
 _ANY: Schema = {}
 
@@ -33,6 +34,8 @@ class SchemaViews:
 
     def view(self, schema: Schema) -> Schema:
         """The schema's top level, not to be changed. A property that may not be given is `False`."""
+        if _WORKED_IN.isdisjoint(schema):
+            return schema
         if id(schema) not in self._views:
             self._views[id(schema)] = schema, self._build(schema)
         return self._views[id(schema)][1]
@@ -86,11 +89,14 @@ class SchemaViews:
         ids = set(map(id, members))
         return any("$ref" in branch and id(self.target(branch)) in ids for branch in branches)
 
+    def _is_hidden(self, schema: Schema) -> bool:
+        if "$ref" in schema or "allOf" in schema:
+            return any(self._hidden in member for member in self.members(schema))
+        return self._hidden in schema
+
     def _hide(self, view: Schema) -> None:
         hidden = {
-            name: False
-            for name, schema in view["properties"].items()
-            if schema is False or any(self._hidden in member for member in self.members(schema))
+            name: False for name, schema in view["properties"].items() if schema is False or self._is_hidden(schema)
         }
         if hidden:
             view["properties"] = view["properties"] | hidden
