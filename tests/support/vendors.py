@@ -5,9 +5,10 @@ import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import entry_points
 from unittest.mock import patch
 
-from agent_pipeline import ChatClient
 from agent_providers.anthropic import AnthropicClient
 from agent_providers.azure import AzureOpenAIChatClient, AzureOpenAIResponsesClient
 from agent_providers.gemini import GeminiClient
@@ -28,11 +29,16 @@ class Api:
     address: str = "base_url"
 
 
+@cache
+def _entry_point(prefix):
+    return entry_points(group="agent_pipeline.clients")[prefix].load()
+
+
 def preset(prefix):
     def make(model, base_url, api_key):
         variables = {f"{prefix.upper()}_BASE_URL": base_url, f"{prefix.upper()}_API_KEY": api_key}
         with patch.dict(os.environ, variables):
-            return ChatClient(f"{prefix}:{model}").inner
+            return _entry_point(prefix)(model)
 
     return make
 

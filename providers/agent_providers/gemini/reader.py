@@ -44,7 +44,7 @@ class ContentReader(Reader):
             return []
         if (candidate := candidates[0]).get("index"):
             return []
-        if reason := candidate.get("finishReason"):
+        if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
             if reason in _FAILURES:
                 raise Failure(f"The answer ended with {reason}. {candidate.get('finishMessage', '')}".strip())
             self.is_complete, self.finish_reason = True, _FINISH_REASONS.get(reason, "content_filter")

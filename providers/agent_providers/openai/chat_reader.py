@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from agent_pipeline import Part, Reasoning, Text, Usage
+from agent_pipeline import Image, Part, Reasoning, Text, Usage
 from agent_pipeline.responses import FinishReason
 
 from ..wire.bodies import Json, present
@@ -29,6 +29,8 @@ class ChatReader(Reader):
         self._reasoning_field: str | None = None
         self._details: list[Json] = []
         self._signature: Json | None = None
+        self._images: list[Image] = []
+        self._has_choice = False
         self._calls = CallAssembler()
         self._usage: Json = {}
 
@@ -39,14 +41,18 @@ class ChatReader(Reader):
         self.read_event(body | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
 
     def read_done(self) -> None:
-        self.is_complete = self.is_closed = True
+        self.is_complete, self.is_closed = self._has_choice, True
 
     def read_event(self, event: Json) -> list[Part]:
         if not self.id:
             self.id, self.model = event.get("id"), event.get("model")
-        self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
+        groq = event.get("x_groq") or {}
+        if groq.get("error"):
+            raise Failure(groq["error"])
+        self._usage = event.get("usage") or groq.get("usage") or self._usage
         if not (choices := event.get("choices")) or choices[0].get("index"):
             return []
+        self._has_choice = True
         if reason := choices[0].get("finish_reason"):
             if reason in _FAILURES:
                 raise Failure(choices[0].get("error") or f"The answer ended with the finish reason {reason!r}.")
@@ -63,6 +69,8 @@ class ChatReader(Reader):
             self._add_content(refusal, parts)
         for call in delta.get("tool_calls") or ():
             self._calls.add(call)
+        for image in delta.get("images") or ():  # OpenRouter's.
+            self._images.append(Image.from_url(image["image_url"]["url"]))
         self._details += delta.get("reasoning_details") or ()  # OpenRouter's signatures.
         self._signature = delta.get("extra_content") or self._signature  # Gemini's.
         return parts
@@ -88,7 +96,9 @@ class ChatReader(Reader):
         fields = present(reasoning_details=_whole_details(self._details) or None, extra_content=self._signature)
         replay = present(text_field=None if self._details else self._reasoning_field, fields=fields or None)
         parts: list[Part] = [Reasoning("".join(self._reasoning), replay)] if replay else []
-        return [*parts, *([Text("".join(self._text))] if self._text else []), *self._calls.finished()]
+        if self._text:
+            parts.append(Text("".join(self._text)))
+        return [*parts, *self._images, *self._calls.finished()]
 
     def usage(self) -> Usage:
         usage = self._usage

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from agent_pipeline import Part, Reasoning, Text, ToolCall, Usage
+from base64 import b64decode
+
+from agent_pipeline import Image, Part, Reasoning, Text, ToolCall, Usage
 
 from ..wire.bodies import Json, present
 from ..wire.reader import Failure, Reader, new_call_id
@@ -31,8 +33,6 @@ class ResponsesReader(Reader):
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self.read_body({"output": None, "status": kind.removeprefix("response.")} | event["response"])
                 self.is_complete = self.is_closed = True
-            case "error":
-                raise Failure(event)
         return []
 
     def read_body(self, body: Json) -> None:
@@ -40,8 +40,10 @@ class ResponsesReader(Reader):
             raise Failure(body.get("error") or f"The response has the status {status!r}.")
         self.id, self.model, self._usage = body.get("id"), body.get("model"), body.get("usage") or {}
         self._parts = [self._part(item) for item in body["output"] or self._items]  # Some gateways do not repeat it.
-        if self._streamed and not any(isinstance(part, Text) for part in self._parts):
-            self._parts.append(Text("".join(self._streamed)))
+        streamed = "".join(self._streamed)
+        if not "".join(part.text for part in self._parts if isinstance(part, Text)).startswith(streamed):
+            # Text that was cut or filtered may be missing from the last event, but the listener has seen it.
+            self._parts = [*(part for part in self._parts if not isinstance(part, Text)), Text(streamed)]
         if status == "incomplete":
             is_filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
             self.finish_reason = "content_filter" if is_filtered else "length"
@@ -65,6 +67,8 @@ class ResponsesReader(Reader):
                 )
                 # An id alone would refer to what the service has not stored.
                 return Reasoning(text, {"type": "reasoning"} | replay if encrypted or content else None)
+            case "image_generation_call" if item.get("result"):
+                return Image(b64decode(item["result"]))
         return Reasoning("", item)  # The work of a tool that the service runs itself.
 
     def parts(self) -> list[Part]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from logging import getLogger
 from typing import Any, TypeVar
@@ -29,17 +29,16 @@ from agent_pipeline.responses import Emit
 from .conversation import Conversation, Rules
 from .endpoint import Endpoint, is_event_stream, json_or_text
 from .errors import model_error
-from .events import EventDecoder
 from .media import Unfit, label
+from .mending import new_media, without_refused
 from .reader import Failure, Reader
-from .refusals import new_media, without_refused
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
 # How long to wait for the end of the body after the last event, so that the connection can be used again.
 _GRACE_SECONDS = 0.25
 # Gemini refuses an expired file with 403. OpenRouter refuses an image with 404, and llama.cpp with 500.
-_REFUSALS = (400, 403, 404, 413, 415, 422, 500)
+_MENDABLE_STATUSES = (400, 403, 404, 413, 415, 422, 500)
 _decode = json.JSONDecoder().decode
 
 
@@ -75,7 +74,7 @@ class HttpChatClient(RawChatClient):
                     accepted = True
                     return await self._read_response(response, ctx)
             except ModelError as error:
-                if accepted or isinstance(error, ContextWindowError) or error.status not in _REFUSALS:
+                if accepted or isinstance(error, ContextWindowError) or error.status not in _MENDABLE_STATUSES:
                     raise
                 ctx = self._mended(ctx, str(error).partition(": ")[2])
                 refused, request = request, self._request(ctx)
@@ -104,10 +103,10 @@ class HttpChatClient(RawChatClient):
         return ChatResponse([message], usage=reader.usage(), finish_reason=reason, model=reader.model, id=reader.id)
 
     async def _read_stream(self, response: httpx.Response, reader: Reader, emit: Emit | None) -> None:
-        async with aclosing(_event_batches(response)) as batches:
+        async with aclosing(self._endpoint.events(response)) as batches:
             async for events in batches:
                 for data in events:
-                    if data == "[DONE]":
+                    if data.startswith("[DONE]"):
                         reader.read_done()
                         break
                     try:
@@ -125,7 +124,7 @@ class HttpChatClient(RawChatClient):
 
     def _read(self, read: Callable[[Any], T], data: Any) -> T:
         try:
-            if data.get("error"):
+            if data.get("error") or "error" in (data.get("type"), data.get("object")):
                 raise Failure(data)
             return read(data)
         except Failure as failure:
@@ -141,16 +140,8 @@ class HttpChatClient(RawChatClient):
         await self._endpoint.aclose()
 
 
-async def _event_batches(response: httpx.Response) -> AsyncGenerator[list[str]]:
-    """All the events that have arrived at once, so that each does not cost a turn of a generator."""
-    decoder = EventDecoder()
-    async for chunk in response.aiter_bytes():
-        yield decoder.feed(chunk)
-    yield decoder.close()
-
-
 async def _drain(batches: AsyncIterator[object]) -> None:
-    with suppress(TimeoutError, httpx.HTTPError):
+    with suppress(TimeoutError, IncompleteResponseError):
         async with asyncio.timeout(_GRACE_SECONDS):
             async for _ in batches:
                 pass

@@ -86,7 +86,7 @@ class Conversation:
         """The system prompt, and the turns that follow it."""
         if not self.rules.strict_turns:
             return ctx.instructions, self._turns(ctx.messages) or [self.turn("user", [_NO_WORDS])]
-        leading = [message.text for message in takewhile(lambda message: message.role == "system", ctx.messages)]
+        leading = [message.text for message in takewhile(_is_system_text, ctx.messages)]
         turns = self._turns(ctx.messages[len(leading) :])
         if not turns or turns[0].role == "assistant":
             turns.insert(0, self.turn("user", [_NO_WORDS]))
@@ -131,15 +131,15 @@ class Conversation:
             if not any(isinstance(part, Reasoning) for part in parts):  # Signed reasoning fixes the order.
                 parts.sort(key=lambda part: isinstance(part, ToolCall))
             return self.turn(role, parts)._replace(calls={call.id: call.name for call in calls})
-        if not self.rules.strict_turns:
-            return self.turn(role, parts)
-        if role == "system":
-            return self.turn("user", [Text(f"<system>\n{message.text}\n</system>")])
-        return self.turn(role, parts or [_NO_WORDS])
+        media = [part for part in parts if isinstance(part, Media)]
+        if role == "system" and (media or self.rules.strict_turns):  # No vendor takes media in a system message.
+            text = "\n".join(part.text for part in parts if isinstance(part, Text))
+            return self.turn("user", [Text(f"<system>\n{text}\n</system>"), *media])
+        return self.turn(role, [_NO_WORDS] if self.rules.strict_turns and not parts else parts)
 
     def _part(self, part: Part, role: Role) -> Fitted | None:
         if isinstance(part, Media):
-            return self._media(part) if role == "user" else note(part)
+            return note(part) if role == "assistant" else self._media(part)
         if isinstance(part, ToolResult):
             part = Text(part.text)
         own = part.vendor_data.get(self.vendor) if part.vendor_data else None
@@ -199,6 +199,10 @@ class Conversation:
             ours = {self.argument_name(name): name for name in tool.encoded("argument names", _argument_names)}
             part = replace(part, arguments={ours.get(name, name): value for name, value in part.arguments.items()})
         return replace(part, name=tool.name) if tool and tool.name != part.name else part
+
+
+def _is_system_text(message: Message) -> bool:
+    return message.role == "system" and not any(isinstance(part, Media) for part in message.parts)
 
 
 def _argument_names(tool: Tool) -> list[str]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import lru_cache
 from itertools import count
@@ -19,17 +20,19 @@ from agent_pipeline.http.pool import ConnectionPool
 from agent_pipeline.http.retries import back_off, retry_delay
 
 from .errors import model_error
+from .events import EventDecoder
 
 DEFAULT_TIMEOUT = httpx.Timeout(600, connect=5)
 DEFAULT_MAX_RETRIES = 2
 _HEADERS = {"content-type": "application/json", "accept-encoding": "gzip", "user-agent": "agent-pipeline"}
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 _SHORTEST_SECRET = 8
 
 Credentials = Callable[[], Awaitable[Mapping[str, str]]]
 
 
 class Endpoint:
-    """`credentials` gives the secret headers. It is asked before every attempt, so that tokens can be refreshed."""
+    """`credentials` gives headers before every attempt, so that tokens can be refreshed. `headers` outrank them."""
 
     def __init__(
         self,
@@ -43,10 +46,13 @@ class Endpoint:
     ) -> None:
         self.base_url = httpx.URL(base_url)
         if self.base_url.scheme not in ("http", "https") or not self.base_url.host:
-            raise ValueError("base_url must begin with http:// or https:// and name a host.")
+            raise ValueError("The service's address must begin with http:// or https:// and name a host.")
         self.service = self.base_url.netloc.decode()
         self._credentials = credentials
-        self._headers = _HEADERS | {name.lower(): value for name, value in (headers or {}).items()}
+        self._headers = _HEADERS | {name.lower(): value.strip() for name, value in (headers or {}).items()}
+        for name, value in self._headers.items():
+            if not (value.isascii() and value.isprintable()):  # httpx would refuse it later, and quote it.
+                raise ValueError(f"The value of the header {name} holds a character that cannot go in a header.")
         self._pool = ConnectionPool(http_client)
         self._max_retries = max_retries
         if timeout is None and http_client and http_client.timeout != httpx.Timeout(5):  # Not httpx's default.
@@ -61,8 +67,6 @@ class Endpoint:
             response = await self._send(path, body, stream, secrets)
             try:
                 yield response
-            except httpx.HTTPError as error:
-                raise self._broken(error, midway=True) from None
             finally:
                 if not response.is_closed:
                     await uninterrupted(response.aclose())
@@ -71,11 +75,20 @@ class Endpoint:
                 error.args = (str(error).replace(secret, "[secret]"),)
             raise
 
+    async def events(self, response: httpx.Response) -> AsyncGenerator[list[str]]:
+        """All the events that have arrived at once, so that each does not cost a turn of a generator."""
+        decoder = EventDecoder()
+        try:
+            async for chunk in response.aiter_bytes():
+                yield decoder.feed(chunk)
+        except httpx.HTTPError as error:
+            raise self._broken(error, midway=True) from None
+        yield decoder.close()
+
     async def _send(self, path: str, body: bytes, stream: bool, secrets: list[str]) -> httpx.Response:
         for attempt in count():
-            credentials = await self._credentials()
-            secrets += [s for value in credentials.values() for s in value.split() if len(s) >= _SHORTEST_SECRET]
-            headers, url = self._headers | dict(credentials), _join(self.base_url, path)
+            headers, url = {**await self._credentials(), **self._headers}, _join(self.base_url, path)
+            secrets += _secrets(headers)
             request = httpx.Request("POST", url, headers=headers, content=body, extensions={"timeout": self._timeout})
             response = None
             try:
@@ -104,6 +117,11 @@ class Endpoint:
 
     async def aclose(self) -> None:
         await self._pool.aclose()
+
+
+def _secrets(headers: Mapping[str, str]) -> list[str]:
+    words = (word for name, value in headers.items() if _SECRET_HEADER.search(name) for word in value.split())
+    return [word for word in words if len(word) >= _SHORTEST_SECRET]
 
 
 async def _read_and_close(response: httpx.Response) -> None:

@@ -25,7 +25,7 @@ _ALIASES = {
     "audio/x-flac": "audio/flac",
 }
 _LIKELY_TYPES = {Image: "image/jpeg", Audio: "audio/mpeg", File: PDF}
-_TEXTUAL = re.compile(rf"text/.*|.*[/+-](json|xml|yaml|toml|sql|sh|javascript)|{UNKNOWN}")
+_TEXTUAL = re.compile(rf"text/.*|.*[/+.-](json|xml|yaml|toml|sql|sh|javascript|ruby|dart|rfc822)|{UNKNOWN}")
 
 
 class Unfit(Exception):

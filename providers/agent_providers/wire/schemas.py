@@ -45,11 +45,11 @@ def in_words(schema: Json, keywords: Set[str]) -> Json:
 
 def tool_schema(parameters: Json) -> Json:
     """What all vendors ask of a tool's parameters."""
-    schema: Json = rewritten(object_schema(parameters), _mended)
+    schema: Json = rewritten(object_schema(parameters), _fitted)
     return schema
 
 
-def _mended(schema: Json) -> Json:
+def _fitted(schema: Json) -> Json:
     schema.pop("$schema", None)
     if isinstance(schema.get("items"), list):  # A tuple, as drafts before 2020 wrote it.
         schema["prefixItems"] = schema.pop("items")
@@ -154,8 +154,18 @@ def strict_schema(root: Json, keywords: Set[str], *, require_all: bool) -> Json 
         allowed = _ALWAYS_STRICT | keywords | ({"format"} if schema.get("format") in _STRICT_FORMATS else set())
         return in_words(schema, schema.keys() - allowed)
 
-    strict: Json = rewritten(root, close)
+    strict: Json = rewritten(rewritten(root, _describing_references), close)
     return strict if is_possible else None
+
+
+def _describing_references(schema: Json) -> Json:
+    """In the subset a reference stands alone, so what is said of such a property moves to its object."""
+    lines = [
+        f"{name}: {inner['description']}"
+        for name, inner in schema.get("properties", {}).items()
+        if isinstance(inner, dict) and inner.keys() >= {"$ref", "description"}
+    ]
+    return schema | {"description": "\n".join([schema.get("description", ""), *lines]).lstrip()} if lines else schema
 
 
 def asking_for(schema: Json, instructions: str) -> str:

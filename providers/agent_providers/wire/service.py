@@ -23,7 +23,7 @@ class ClientSettings(TypedDict, total=False):
         http_client: Sends the requests in place of our own pool, and stays yours to close.
         timeout: The longest silence, in seconds. The default is ten minutes.
         max_retries: How often a request is repeated after a passing failure. The default is 2.
-        headers: Sent with every request.
+        headers: Sent with every request, in place of any of ours with the same name.
     """
 
     api_key: str | None

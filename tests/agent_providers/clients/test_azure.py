@@ -5,8 +5,8 @@ import time
 import httpx
 import pytest
 from azure.ai.projects import AIProjectClient
-from azure.core.credentials import AccessToken, AccessTokenInfo
-from azure.identity import ClientSecretCredential, aio
+from azure.core.credentials import AccessToken
+from azure.identity import AzureCliCredential, aio
 
 from agent_pipeline import Agent, AuthenticationError, ModelError
 from agent_providers.azure import AzureOpenAIChatClient, AzureOpenAIResponsesClient
@@ -126,21 +126,24 @@ async def test_a_refused_token_stays_out_of_the_error(serve):
         await agent_for(vendor, Credential(3600)).run("hi")
 
 
-@pytest.mark.parametrize("real", [ClientSecretCredential, aio.ClientSecretCredential])
-async def test_the_credentials_of_azure_identity(serve, real):
-    """Only the step that would ask Entra is replaced."""
-
-    def token(*scopes, **kwargs):
-        return AccessTokenInfo("entra-token-1", int(time.time()) + 3600)
-
-    async def async_token(*scopes, **kwargs):
-        return token()
-
-    credential = real("tenant", "client", "secret", authority="127.0.0.1:1")
-    credential._acquire_token_silently = token if real is ClientSecretCredential else async_token
-    vendor = serve("azure-responses").script("ok")
-    await agent_for(vendor, credential).run("hi")
-    assert tokens(vendor) == ["1"]
+@pytest.mark.parametrize("real", [AzureCliCredential, aio.AzureCliCredential])
+async def test_a_credential_of_azure_identity_is_refreshed(serve, real, tmp_path, monkeypatch):
+    """The only `az` on the path is ours. Its first token is about to expire, and its second lasts."""
+    az, asked, now = tmp_path / "az", tmp_path / "asked", int(time.time())
+    az.write_text(
+        f"""#!/bin/sh
+        if [ -e '{asked}' ]; then number=2 end={now + 3600}; else number=1 end={now + 200}; fi
+        echo "$*" >> '{asked}'
+        printf '{{"accessToken": "entra-token-%s", "expires_on": %s}}' $number $end
+        """
+    )
+    az.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    vendor = serve("azure-responses").script("a", "b", "c")
+    agent = Agent(AzureOpenAIResponsesClient(credential=real(), project_endpoint=vendor.url, deployment_name="d"))
+    assert [(await agent.run("hi")).text for _ in range(3)] == ["a", "b", "c"]
+    assert tokens(vendor) == ["1", "2", "2"]
+    assert asked.read_text().count("--resource https://ai.azure.com") == 2
 
 
 @pytest.mark.parametrize(

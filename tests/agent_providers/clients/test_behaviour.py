@@ -130,6 +130,11 @@ async def test_structured_output(vendor_or_preset, weather, output_type, answer,
         assert "schema" in json.dumps(vendor.requests[-1] | {"tools": None}).lower()
 
 
+async def test_the_model_reads_what_is_said_of_a_nested_field(vendor):
+    await Agent(vendor.script('{"start": {"name": "Oslo"}}').client()).run("hi", output_type=Trip)
+    assert "Where it begins." in vendor.sent
+
+
 @pytest.mark.parametrize("end", ["length", "content_filter", "refusal"])
 async def test_an_answer_that_did_not_simply_end_says_so(vendor, ask, end):
     response = await ask(Agent(vendor.script(Answer("No", end=end)).client()), "hi")
@@ -210,6 +215,26 @@ async def test_row_11_leaving_a_stream_closes_the_connection(vendor):
     async with Agent(vendor.script(events(*whole[:-1], STALL)).client()).stream("hi") as updates:
         await anext(aiter(updates))
     assert await asyncio.to_thread(vendor.client_left.wait, 10)
+
+
+async def test_a_listeners_own_http_error_is_not_blamed_on_the_model(vendor):
+    async def emit(update):
+        raise httpx.ConnectError("The moderation service is down.")
+
+    with pytest.raises(httpx.ConnectError):
+        await vendor.script("Hello").client().get_response(ChatContext("hi", emit=emit))
+
+
+async def test_a_secret_among_the_headers_outranks_the_key_and_stays_out_of_errors(vendor):
+    headers = {"Authorization": "Bearer gateway-secret\n", "X-Beta": "long-context"}
+    with pytest.raises(AuthenticationError, match=r"Bad \[secret\] for long-context"):
+        await Agent(vendor.script(failure(401, "Bad gateway-secret for long-context")).client(headers=headers)).run(
+            "hi"
+        )
+    assert vendor.headers[0]["authorization"] == "Bearer gateway-secret"
+    with pytest.raises(ValueError, match="header x-key holds") as caught:
+        vendor.client(headers={"X-Key": "gateway\nsecret"})
+    assert "gateway" not in str(caught.value)
 
 
 ERRORS = [

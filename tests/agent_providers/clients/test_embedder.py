@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import struct
 
 import pytest
@@ -44,7 +45,15 @@ async def test_bad_input_and_bad_answers_are_errors(model, embedder):
         await embedder.embed(["a"])
 
 
-async def test_it_serves_an_index(embedder, tmp_path):
+async def test_an_index_finds_by_meaning_with_the_vectors_that_it_stored(model, embedder, tmp_path):
+    def by_meaning(request):
+        data = [{"embedding": [1, 0] if re.search("lamp|light", text) else [0, 1]} for text in request["input"]]
+        return Raw([json.dumps({"data": data}).encode()])
+
+    model.always = by_meaning
     async with SQLiteIndex(tmp_path / "index.db", embedder=embedder) as index:
-        await index.add([Document("a", "The lamp is on.")])
-        assert [hit.document_id for hit in await index.search("light")] == ["a"]
+        await index.add([Document("lamp", "The lamp is on."), Document("tap", "The tap drips.")])
+    async with SQLiteIndex(tmp_path / "index.db", embedder=embedder) as index:
+        found = [(await index.search(query))[0].document_id for query in ("light", "water")]
+    assert found == ["lamp", "tap"]
+    assert [request["input"] for request in model.requests[1:]] == [["light"], ["water"]]

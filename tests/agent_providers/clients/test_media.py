@@ -1,4 +1,4 @@
-import base64
+import json
 
 import pytest
 
@@ -57,7 +57,7 @@ async def test_results_are_sent_moved_or_named_in_a_note(vendor_or_preset):
     assert vendor.sent.count("Found these.") == vendor.sent.count("all.zip") == 2
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.json", "a.py", "a.toml", "Makefile"])
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.json", "a.py", "a.toml", "a.rb", "a.eml", "Makefile"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 async def test_a_text_file_goes_as_text(serve, tmp_path, name, encoding):
     (tmp_path / name).write_text("Größe;3", encoding=encoding)
@@ -84,6 +84,12 @@ async def test_a_refusal_names_its_cause(serve, part, cause):
     assert "secret" not in str(caught.value)
 
 
+async def test_a_system_message_loses_none_of_its_parts(vendor):
+    system = Message("system", ["Follow these.", File(b"No refunds.", name="policy.txt"), PNG])
+    await Agent(vendor.script("ok").client()).run([system, "hi"])
+    assert all(words in vendor.sent for words in ("Follow these.", "No refunds.", PNG.base64))
+
+
 async def test_the_media_type_decides_not_the_class(serve):
     vendor = serve("anthropic").script("ok")
     await Agent(vendor.client()).run(File(b"jpeg", "Image/JPG; q=1"))
@@ -102,7 +108,26 @@ async def test_old_media_that_the_service_refuses_are_left_out_but_new_ones_neve
     assert has(vendor, PNG)
 
 
-async def test_an_image_that_gemini_makes_is_kept(serve):
-    part = b'{"inlineData": {"mimeType": "image/png", "data": "%b"}}' % base64.b64encode(PNG.data)
-    vendor = serve("gemini").script(Raw([b'{"candidates": [{"content": {"parts": [%b]}}]}' % part]))
-    assert (await Agent(vendor.client()).run("Draw.")).messages[0].parts == (PNG,)
+async def test_a_complaint_that_names_a_tool_costs_no_media(serve):
+    def get_image() -> Image:
+        return PNG
+
+    vendor = serve("groq").script(Answer(calls=[("a", "get_image", {})]), failure(400, "Bad call of 'get_image'"), "ok")
+    with pytest.raises(ModelError, match="Bad call"):
+        await Agent(vendor.client(), tools=[get_image]).run("hi")
+
+
+DRAWN = {
+    "gemini": {"candidates": [{"content": {"parts": [{"inlineData": {"mimeType": "image/png", "data": PNG.base64}}]}}]},
+    "openai-responses": {"output": [{"type": "image_generation_call", "id": "ig_1", "result": PNG.base64}]},
+    "openrouter": {
+        "choices": [{"message": {"images": [{"image_url": {"url": f"data:image/png;base64,{PNG.base64}"}}]}}]
+    },
+}
+
+
+@pytest.mark.parametrize("api", DRAWN)
+async def test_an_image_that_a_model_makes_is_kept(serve, api):
+    agent = Agent(serve(api).script(Raw([json.dumps(DRAWN[api]).encode()]), "ok").client())
+    assert (await agent.run("Draw.", session="s")).messages[0].parts == (PNG,)
+    assert (await agent.run("Thanks.", session="s")).text == "ok"

@@ -15,7 +15,7 @@ from agent_pipeline import (
     ToolCall,
     ToolResult,
 )
-from tests.support.model_server import Raw, delta, events, failure
+from tests.support.model_server import HANG_UP, Raw, delta, events, failure
 from tests.support.vendor_answers import Answer
 
 ADAPTIVE = {"type": "adaptive", "display": "summarized"}
@@ -31,7 +31,11 @@ async def request_for(vendor, model, input="hi", **options):
 
 
 async def streamed(vendor, *stream):
-    async with Agent(vendor.script(events(*stream)).client(), tools=[now]).stream("hi") as updates:
+    return await listen(vendor.script(events(*stream)))
+
+
+async def listen(vendor):
+    async with Agent(vendor.client(), tools=[now]).stream("hi") as updates:
         async for _ in updates:
             pass
     return updates.response
@@ -117,14 +121,51 @@ async def test_geminis_signature_on_an_empty_last_piece_goes_back_on_the_text(se
             {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded", "message": "Long."}}},
             ContextWindowError,
         ),
+        ("openai-chat", {"object": "error", "message": "Past the context length.", "code": 400}, ContextWindowError),
+        ("openai-chat", delta(content="Hel") | {"x_groq": {"error": "over_capacity"}}, ModelError),
+        ("openai-chat", {"choices": []}, IncompleteResponseError),
+        ("gemini", {"candidates": [{"finishReason": "FINISH_REASON_UNSPECIFIED"}]}, IncompleteResponseError),
         ("openai-responses", "[DONE]", IncompleteResponseError),
     ],
 )
 async def test_a_failure_in_a_stream_is_never_an_empty_answer(serve, api, event, kind):
     with pytest.raises(ModelError) as caught:
-        await streamed(serve(api), event)
+        await streamed(serve(api), event, "[DONE]")
     assert type(caught.value) is kind
     assert "base_url" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("indent", "ending"), [(2, [b"\n", HANG_UP]), (2, []), (None, [])])
+async def test_gemini_breaks_off_a_stream_with_plain_json(serve, indent, ending):
+    error = {"error": {"code": 429, "message": "Quota {spent}", "status": "RESOURCE_EXHAUSTED", "details": [{}]}}
+    reply = events({"candidates": [{"content": {"parts": [{"text": "Hel"}]}}]})
+    reply.chunks += [json.dumps(error, indent=indent).encode(), *ending]
+    with pytest.raises(RateLimitError, match="429: Quota"):
+        await listen(serve("gemini").script(reply))
+
+
+async def test_azures_stream_has_events_from_its_filter_before_and_after_the_answer(serve):
+    blank = {"id": "", "model": "", "object": ""}
+    verdict = {"index": 0, "finish_reason": None, "content_filter_results": {"hate": {"filtered": False}}}
+    response = await streamed(
+        serve("azure-chat"),
+        blank | {"choices": [], "prompt_filter_results": [{"prompt_index": 0}]},
+        delta(content="Hello"),
+        blank | {"choices": [verdict]},
+        delta("stop"),
+        blank | {"choices": [verdict | {"finish_reason": "content_filter"}]},
+        "[DONE] ",
+    )
+    assert (response.text, response.finish_reason) == ("Hello", "content_filter")
+
+
+@pytest.mark.parametrize("repeated", ["", "Hel", "I cannot assist with that."])
+async def test_responses_keeps_streamed_text_that_its_last_event_leaves_out(serve, repeated):
+    vendor = serve("azure-responses")
+    body, stream = vendor.api.render(Answer("Hello", end="content_filter"))
+    body["output"][0]["content"][0]["text"] = repeated
+    response = await streamed(vendor, *stream)
+    assert (response.text, response.finish_reason) == ("Hello", "content_filter")
 
 
 @pytest.mark.parametrize("lost", [None, "response.output_item.done"])

@@ -103,11 +103,17 @@ messages = st.one_of(
 )
 
 
+@pytest.fixture(params=["openai-chat", "openai-responses", "anthropic", "gemini", "deepseek", "mistral", "ollama"])
+def strict_vendor(request, serve):
+    """The others fit a conversation by the same rules as one of these."""
+    return serve(request.param)
+
+
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(messages, min_size=1, max_size=8), st.sampled_from([None, "high"]), st.booleans())
-async def test_no_conversation_is_refused(vendor_or_preset, conversation, effort, has_tools):
+async def test_no_conversation_is_refused(strict_vendor, conversation, effort, has_tools):
     options = ChatOptions(reasoning_effort=effort, tool_choice="auto", max_output_tokens=2000)
-    client = vendor_or_preset.script("ok").client()
+    client = strict_vendor.script("ok").client()
     async with Agent(client, tools=[weather] if has_tools else [], options=options) as agent:
         assert (await agent.run(conversation)).text == "ok"
 

@@ -1,6 +1,6 @@
 """Keeps one old part that a service refuses from ruining every later turn.
 
-Some refusals cannot be foreseen: a signature from another account, or one that is bound to a prompt which has since
+That cannot always be foreseen: a signature from another account, or one that is bound to a prompt which has since
 changed; a URL that has expired; an image for a model without eyes.
 """
 
@@ -33,6 +33,8 @@ def new_media(ctx: ChatContext) -> list[Media]:
 def without_refused(ctx: ChatContext, complaint: str, vendor: str) -> ChatContext:
     """The request without the kind of part that the service complains of, as far as it is history."""
     new = new_media(ctx)
+    tools = {tool.name for tool in ctx.tools}  # A complaint about the tool `get_image` is not about an image.
+    complaint = re.sub(r"[\w-]+", lambda word: "" if word[0] in tools else word[0], complaint)
 
     def unsigned(part: Part) -> Part:
         if isinstance(part, Media | ToolResult) or vendor not in (part.vendor_data or ()):
