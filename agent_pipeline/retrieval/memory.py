@@ -19,7 +19,8 @@ from ..responses import AgentResponse
 from ..sessions.turns import take_turn
 from .documents import Document, Hit
 from .index import MEMORY_OF, Index, checked_index
-from .quoting import Quoter, check_sizes, request_of
+from .queries import check_sizes, request_of
+from .quoting import Quoter
 from .tables import EmbedderMismatchError
 
 logger = getLogger("agent_pipeline")
@@ -70,7 +71,8 @@ class MemoryProvider(ContextProvider, Closing):
 
     async def forget_all(self, user: str) -> None:
         """Delete all of a user's memories. Sessions stay as they are."""
-        await self.index.delete([memory.id for memory in await self.memories(user)])
+        async with take_turn((id(self.index), user)):  # Facts that are being distilled must not come back.
+            await self.index.delete([memory.id for memory in await self.memories(user)])
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
         """Add the memories just before the input."""

@@ -68,7 +68,10 @@ def _split(text: str) -> list[str]:
         return [text] if text.strip() else []
     from semchunk.semchunk import chunk
 
-    return cast(list[str], chunk(text, PASSAGE_CHARS, len, memoize=False, overlap=_OVERLAP_CHARS))
+    try:
+        return cast(list[str], chunk(text, PASSAGE_CHARS, len, memoize=False, overlap=_OVERLAP_CHARS))
+    except RecursionError:  # semchunk goes one level deeper for each different run of white space.
+        return _split(" ".join(text.split()))
 
 
 def _spelled_out(time: object) -> str:

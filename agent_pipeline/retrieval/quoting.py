@@ -4,24 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 
-from ..contexts import ChatContext
 from ..sessions.tokens import estimate_tokens
 from .documents import Hit
 
 _LONGEST_ATTRIBUTE = 300
 _SHORTEST_CUT = 20
-
-
-def request_of(ctx: ChatContext) -> str:
-    """What the user has said in this run. A chat client that is called without an agent has only messages."""
-    said = [message.text for message in ctx.input or ctx.messages if message.role == "user"]
-    return "\n".join(said if ctx.input else said[-1:]).strip()
-
-
-def check_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if not isinstance(size, int) or size < 1:
-            raise ValueError(f"{name}={size!r} must be a whole number from 1 up.")
 
 
 class Quoter:

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable
+from importlib import import_module
 
 from ..extras import needs_extra
 
@@ -17,13 +18,14 @@ def _text(data: bytes) -> list[str]:
 def _html(data: bytes) -> list[str]:
     """As Markdown, which keeps headings, lists and tables."""
     with needs_extra("rag"):
+        import_module("lxml")  # Unlike Python's own parser, it knows where a <p> or <td> without an end tag ends.
         from bs4 import BeautifulSoup
         from markdownify import MarkdownConverter
 
     converter = MarkdownConverter(
         heading_style="atx", strip=["a", "img"], escape_asterisks=False, escape_underscores=False
     )
-    return [converter.convert_soup(BeautifulSoup(data, "html.parser"))]
+    return [converter.convert_soup(BeautifulSoup(data, "lxml"))]
 
 
 def _pdf(data: bytes) -> list[str]:

@@ -12,9 +12,10 @@ from ..telemetry.spans import operation
 from .documents import Document, Hit
 from .index import Embedder, Index, Where, checked_embedder, embedded
 from .passages import conditions, entries
+from .queries import checked_query
 from .ranking import Query, rank
 from .tables import Tables
-from .words import checked_query, keywords, storable
+from .words import keywords, storable
 
 T = TypeVar("T")
 

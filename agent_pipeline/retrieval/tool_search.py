@@ -15,9 +15,8 @@ from ..tools.collection import ToolSource, as_tools, is_toolset
 from ..tools.function import FunctionTool
 from ..tools.tool import Tool
 from .index import Embedder, checked_embedder, embedded
-from .quoting import check_sizes, request_of
+from .queries import check_sizes, checked_query, request_of
 from .tool_catalog import Catalog
-from .words import checked_query
 
 _MOST_KEPT = 100  # With the rest of an agent's tools, this must stay below the 128 that OpenAI takes.
 _LISTED_NAME = re.compile(r"^- ([\w-]+):", re.MULTILINE)
@@ -63,10 +62,11 @@ class ToolSearch(ContextProvider):
             return (await asyncio.to_thread(catalog.rank, text, None if vectors is None else vectors[0]))[:limit]
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
-        """Offer the best tools for the request, and those of a stored call that `resume` is about to run."""
+        """Offer the best tools for the request, one that `tool_choice` names, and those that `resume` is to run."""
         best = await self.find(request_of(ctx), limit=self._limit)
         last_turn = [message for message in ctx.messages if message.role != "tool"][-1:]
-        return self._offer(ctx.add(tools=[self._finder]), [*(tool.name for tool in best), *self._used_in(last_turn)])
+        names = [*(tool.name for tool in best), ctx.options.tool_choice or "", *self._used_in(last_turn)]
+        return self._offer(ctx.add(tools=[self._finder]), names)
 
     async def before_model_call(self, ctx: ChatContext) -> ChatContext:
         """Offer what was found or called so far."""

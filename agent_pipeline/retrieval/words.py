@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]{1,100}")
-# Thai, kana and Chinese characters, which are written without spaces.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+_SIGN = re.compile(r"[^\w\s\0-\x7f]")
+_INVISIBLE = "\u00ad\u200c\u200d"  # The soft hyphen and the joiners, which stand inside words.
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces between words, and Korean none before a particle.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL takes no NUL, and UTF-8 no lone surrogate.
-_LONGEST_QUERY = 2000
 
 # Not "may", which is a month. The fragments at the end are what apostrophes leave.
 _STOP_WORDS = frozenset(
@@ -28,8 +29,13 @@ def words(text: str) -> list[str]:
     """Without case or accents. Where a script has no spaces, each character and each pair of them is a word."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-        text = _UNSPACED.sub(_with_pairs, text)
+        text = _UNSPACED.sub(_with_pairs, _SIGN.sub(_as_gap, text))
     return _WORD.findall(text.casefold())
+
+
+def _as_gap(sign: re.Match[str]) -> str:
+    """A vowel mark, as in Hindi or Arabic, is no letter to `re`, and would cut its word in two."""
+    return "" if sign[0] in _INVISIBLE or unicodedata.category(sign[0]).startswith("M") else " "
 
 
 def _with_pairs(run: re.Match[str]) -> str:
@@ -45,16 +51,6 @@ def keywords(query: str) -> list[str]:
 
 def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
-
-
-def checked_query(query: str, limit: int) -> str:
-    """Of a long query, the start and the end, since that is where the question stands around a pasted text."""
-    if not isinstance(query, str):
-        raise TypeError(f"A query is a string, not a {type(query).__name__}.")
-    if not isinstance(limit, int) or limit < 0:
-        raise ValueError(f"limit={limit!r} must be a whole number from 0 up.")
-    query, half = query.strip(), _LONGEST_QUERY // 2
-    return storable(query if len(query) <= _LONGEST_QUERY else f"{query[:half]} {query[-half:]}")
 
 
 def any_of(keywords: Sequence[str]) -> str:

@@ -20,11 +20,12 @@ from agent_pipeline import AgentContext, ModelError, SessionError, ToolCall
 from agent_pipeline.parts import part_from_dict
 from agent_pipeline.sessions.approvals import check_decisions
 
-from ..remote.agent import RemoteAgent, RemoteSettings, Service, added_context, flatten
-from ..remote.credentials import Token, public_address
+from ..remote.agent import RemoteAgent, RemoteSettings, Service
+from ..remote.content import added_context, flatten
+from ..remote.credentials import Credentials, Token, public_address, secrets_in
 from ..remote.turn import Turn
 from .exchange import Exchange
-from .parts import APPROVALS, IS_CONTEXT, write_part
+from .parts import APPROVALS, write_part
 from .transport import Transport, as_model_error
 
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
@@ -58,12 +59,14 @@ class A2AAgent(RemoteAgent):
             raise ValueError("The card offers neither JSON-RPC nor HTTP+JSON.")
         if card:
             self.name, self.description = card.name or self.name, card.description
-        self._service = _A2AService(urls[0], card, Transport(urls, token, headers, http_client))
+        transport = Transport(urls, Credentials(token, headers, secrets_in(urls[0])), http_client)
+        self._service = _A2AService(urls[0], card, transport)
         super().__init__(self._service, **settings)
 
     async def get_card(self) -> types.AgentCard:
         """What the agent says of itself. It is fetched once."""
-        return await self._service.get_card()
+        with self._service.credentials.hidden():
+            return await self._service.get_card()
 
 
 class _A2AService(Service):
@@ -73,6 +76,7 @@ class _A2AService(Service):
 
     def __init__(self, url: str, card: types.AgentCard | None, transport: Transport) -> None:
         self.address = public_address(url).removesuffix(AGENT_CARD_WELL_KNOWN_PATH)
+        self.credentials = transport.credentials
         self._url = httpx.URL(url)
         self._card = card
         self._transport = transport
@@ -107,7 +111,7 @@ class _A2AService(Service):
 
     def _request(self, ctx: AgentContext, turn: Turn) -> types.SendMessageRequest | None:
         known = turn.conversation
-        parts = [write_part(part, {IS_CONTEXT: True}) for part in added_context(ctx)]
+        parts = list(map(write_part, added_context(ctx)))
         if ctx.approvals is None:
             parts += map(write_part, flatten(ctx.messages))
         elif ctx.approvals or known.get("pending"):

@@ -10,13 +10,10 @@ from a2a import types
 from a2a.helpers import get_data_parts
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Text
+from agent_pipeline import Text, ToolCall
 from agent_pipeline.parts import Media
 
-from ..remote.media import as_media
-
-IS_CONTEXT = "agent_pipeline.context"
-"""In a part's metadata: middleware added it, so it is not the user's input and is not saved."""
+from ..remote.content import as_media, encodable
 
 IS_INTERIM = "agent_pipeline.interim"
 """In an artifact's metadata: it was said on the way to a tool call, and is not the answer."""
@@ -31,10 +28,10 @@ APPROVALS = "approvals"
 """In a data part from the caller: the decisions, by call id."""
 
 
-def write_part(part: str | Media, metadata: dict[str, Any] | None = None) -> types.Part:
+def write_part(part: str | Media) -> types.Part:
     if isinstance(part, str):
-        return types.Part(text=part, metadata=metadata)
-    return types.Part(raw=part.data, url=part.url, media_type=part.media_type, filename=part.name, metadata=metadata)
+        return types.Part(text=encodable(part))
+    return types.Part(raw=part.data, url=part.url, media_type=part.media_type, filename=encodable(part.name or ""))
 
 
 def read_part(part: types.Part) -> Text | Media:
@@ -61,6 +58,14 @@ def read_parts(parts: Iterable[types.Part]) -> list[Text | Media]:
 def data_under(key: str, message: types.Message) -> Any:
     """The value of `key` in the first data part that has it."""
     return next((data[key] for data in get_data_parts(message.parts) if isinstance(data, dict) and key in data), None)
+
+
+def read_pending(message: types.Message) -> list[ToolCall]:
+    """Another agent may use the key for data of its own, which is then part of its question."""
+    try:
+        return [ToolCall.from_json(c["id"], c["name"], c["arguments"]) for c in data_under(PENDING, message) or ()]
+    except (KeyError, TypeError, AttributeError):
+        return []
 
 
 def _whole_numbers(value: Any) -> Any:

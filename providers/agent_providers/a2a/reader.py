@@ -11,12 +11,12 @@ from a2a import types
 from a2a.types import TaskState
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Message, Text, ToolCall, Usage
+from agent_pipeline import Message, Text, Usage
 from agent_pipeline.parts import Media
 from agent_pipeline.responses import FinishReason
 
 from ..remote.turn import Turn
-from .parts import IS_INTERIM, OUTCOME, PENDING, data_under, read_part, read_parts
+from .parts import IS_INTERIM, OUTCOME, read_part, read_parts, read_pending
 
 WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
 FAILED = (TaskState.TASK_STATE_FAILED, TaskState.TASK_STATE_REJECTED, TaskState.TASK_STATE_CANCELED)
@@ -79,8 +79,7 @@ class TaskReader:
         turn, remark = self._turn, self.status.message
         sections = [_content(artifact) for artifact in self._artifacts.values()]
         if self.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
-            calls = data_under(PENDING, remark) or ()
-            turn.pending = [ToolCall.from_json(call["id"], call["name"], call["arguments"]) for call in calls]
+            turn.pending = read_pending(remark)
             sections.append([] if turn.pending else read_parts(remark.parts))
         elif self.status.state == TaskState.TASK_STATE_COMPLETED:
             closing = read_parts(remark.parts)

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import httpx
 
 from agent_pipeline import AuthenticationError, ModelError
 from agent_pipeline.http.pool import ConnectionPool
 from agent_pipeline.telemetry.spans import is_enabled
 
-from ..remote.credentials import Token, checked_headers, current_token, is_loopback, public_address
+from ..remote.credentials import Credentials, is_loopback, public_address
 from ..wire.errors import model_error
 
 
 class Transport(httpx.AsyncBaseTransport):
     """Credentials go only to the origins in `trusted`, whatever a card or a redirect says."""
 
-    def __init__(
-        self,
-        trusted: list[str],
-        token: Token | None,
-        headers: Mapping[str, str] | None,
-        http_client: httpx.AsyncClient | None,
-    ) -> None:
+    def __init__(self, trusted: list[str], credentials: Credentials, http_client: httpx.AsyncClient | None) -> None:
         self.pool = ConnectionPool(http_client)
+        self.credentials = credentials
         self._trusted = {_origin(httpx.URL(url)) for url in trusted}
-        self._token = token
-        self._headers = checked_headers(headers)
 
     def client(self) -> httpx.AsyncClient:
         """A client for one run, so that no cookie passes from one user to the next. It holds nothing to close."""
@@ -37,14 +28,12 @@ class Transport(httpx.AsyncBaseTransport):
         return httpx.AsyncClient(transport=self, timeout=timeout, follow_redirects=True)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if (self._token or self._headers or self.pool.client) and _origin(request.url) not in self._trusted:
+        if (self.credentials or self.pool.client) and _origin(request.url) not in self._trusted:
             raise AuthenticationError(
                 f"The A2A agent sends callers on to {public_address(str(request.url))}, which the credentials were "
                 "not given for. If you trust that address, use it, or pass the AgentCard in place of the URL."
             )
-        request.headers.update(self._headers)
-        if self._token:
-            request.headers["authorization"] = f"Bearer {await current_token(self._token)}"
+        request.headers.update(await self.credentials.headers())
         if is_enabled():
             from opentelemetry import propagate
 

@@ -11,7 +11,9 @@ from copilot import CopilotClient, CopilotSession, PermissionHandler
 from agent_pipeline import AgentContext, AgentError, ModelError, SessionError
 from agent_pipeline.parts import Media
 
-from ..remote.agent import RemoteAgent, RemoteSettings, Service, flatten
+from ..remote.agent import RemoteAgent, RemoteSettings, Service
+from ..remote.content import encodable, flatten
+from ..remote.credentials import Credentials
 from ..remote.keeper import Keeper
 from ..remote.turn import Turn
 from .exchange import Exchange, RuntimeFailure, request, succeeds
@@ -71,6 +73,9 @@ class _CopilotService(Service):
         self.model = session["model"]
         self._instructions = instructions
         self._session = session
+        provider = session["provider"] or {}
+        keys = provider.get("api_key"), provider.get("bearer_token"), client_options.get("github_token")
+        self.credentials = Credentials(secrets=[key for key in keys if isinstance(key, str)])
         self._runtime = Keeper(partial(running, client_options))
 
     async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
@@ -99,7 +104,7 @@ class _CopilotService(Service):
 
     async def _open(self, client: CopilotClient, ctx: AgentContext, turn: Turn) -> CopilotSession:
         instructions = "\n\n".join(filter(None, [self._instructions, ctx.added_instructions]))
-        settings = {**self._session, "system_message": {"mode": "append", "content": instructions}}
+        settings = {**self._session, "system_message": {"mode": "append", "content": encodable(instructions)}}
         if ctx.options.reasoning_effort:
             settings["reasoning_effort"] = ctx.options.reasoning_effort
         session_id = turn.conversation.get("session_id")
@@ -116,4 +121,5 @@ class _CopilotService(Service):
 def _attachment(media: Media) -> dict[str, str]:
     if media.data is None:
         raise AgentError("GitHub Copilot cannot fetch a URL. Pass the file's bytes.")
-    return {"type": "blob", "data": media.base64, "mimeType": media.media_type, "displayName": media.name or "file"}
+    name = encodable(media.name or "file")
+    return {"type": "blob", "data": media.base64, "mimeType": media.media_type, "displayName": name}

@@ -11,7 +11,7 @@ from microsoft_agents.activity import Activity
 from agent_pipeline import File, Message
 from agent_pipeline.parts import Media
 
-from ..remote.media import as_media
+from ..remote.content import as_media
 from ..remote.turn import Turn
 
 

@@ -10,8 +10,9 @@ from microsoft_agents.copilotstudio.client import ConnectionSettings, CopilotCli
 
 from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, SessionError
 
-from ..remote.agent import RemoteAgent, RemoteSettings, Service, added_context, flatten
-from ..remote.credentials import Token, current_token, public_address
+from ..remote.agent import RemoteAgent, RemoteSettings, Service
+from ..remote.content import added_context, flatten
+from ..remote.credentials import Credentials, Token, public_address, secrets_in
 from ..remote.turn import Turn
 from ..wire.errors import model_error
 from .activities import ActivityReader, write_activity
@@ -62,7 +63,7 @@ class _StudioService(Service):
         url = connection.direct_connect_url
         self.address = public_address(url) if url else f"{connection.environment_id}/{connection.agent_identifier}"
         self._connection = connection
-        self._token = token
+        self.credentials = Credentials(token, secrets=secrets_in(url or ""))
 
     async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
         activity = write_activity([*added_context(ctx), *flatten(ctx.messages)])
@@ -70,7 +71,7 @@ class _StudioService(Service):
         # A client for each run, since it holds one token and one conversation, and changes its settings.
         connection = copy(self._connection)
         connection.client_session_settings = requests.settings()
-        client, reader = CopilotClient(connection, await current_token(self._token)), ActivityReader(turn)
+        client, reader = CopilotClient(connection, await self.credentials.token()), ActivityReader(turn)
         known = turn.conversation.get("conversation_id")
         try:
             conversation_id = known or await _start(client, requests)

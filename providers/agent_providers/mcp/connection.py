@@ -4,66 +4,20 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-import httpx2
-from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, MCPError, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from agent_pipeline import ToolError
 
-from ..remote.credentials import Token, current_token, public_address
 from ..remote.keeper import Keeper
+from .transports import HTTPTransport, StdioTransport
 
-_LARGEST_EVENT = 64 * 1024 * 1024  # The SDK's 1 MB is less than a screenshot.
 _MOST_PAGES = 1000
-
-
-class StdioTransport:
-    refusal: int | None = None
-
-    def __init__(self, parameters: StdioServerParameters) -> None:
-        self.name = parameters.command
-        self._parameters = parameters
-
-    def open(self) -> AbstractAsyncContextManager[Any]:
-        # The server's log goes to the process's own stderr: a notebook's sys.stderr cannot be inherited.
-        return stdio_client(self._parameters, errlog=None)  # type: ignore[arg-type]
-
-
-class HTTPTransport:
-    """`refusal` is the status of the last request if it failed. The SDK's errors leave it out."""
-
-    def __init__(self, url: str, headers: dict[str, str], token: Token | None) -> None:
-        self.name = public_address(url)
-        self.refusal: int | None = None
-        self._url = url
-        self._headers = headers
-        self._token = token
-
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Any]:
-        self.refusal = None
-        hooks: dict[str, list[Callable[..., Any]]] = {"request": [self._sign], "response": [self._note]}
-        async with (
-            httpx2.AsyncClient(headers=self._headers, timeout=httpx2.Timeout(30, read=None), event_hooks=hooks) as http,
-            streamable_http_client(
-                self._url, http_client=http, max_sse_event_size=_LARGEST_EVENT, keep_open_on_network_error=True
-            ) as streams,
-        ):
-            yield streams
-
-    async def _sign(self, request: httpx2.Request) -> None:
-        if self._token:
-            request.headers["authorization"] = f"Bearer {await current_token(self._token)}"
-
-    async def _note(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self.refusal = response.status_code if response.is_error else None
 
 
 class Connection:
@@ -83,14 +37,19 @@ class Connection:
         self._keeper = Keeper(self._connect)
 
     async def open(self) -> None:
-        async with self._keeper.use():
-            self.is_open = True
+        with self._transport.credentials.hidden():
+            async with self._keeper.use():
+                self.is_open = True
 
     async def aclose(self) -> None:
         self.is_open = False
         await self._keeper.aclose()
 
-    async def call(self, name: str, arguments: dict[str, Any], *, is_repeat: bool = False) -> types.CallToolResult:
+    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        with self._transport.credentials.hidden():
+            return await self._call(name, arguments, is_repeat=False)
+
+    async def _call(self, name: str, arguments: dict[str, Any], *, is_repeat: bool) -> types.CallToolResult:
         if not self.is_open:
             raise ToolError(f"The MCP server {self._transport.name} is closed. Call its tools inside `async with`.")
         async with self._keeper.use() as hold:
@@ -109,7 +68,7 @@ class Connection:
                 if is_repeat or not isinstance(error, SessionNotFoundError):
                     raise ToolError(f"The MCP server {self._transport.name} refused: {self._cause(error)}") from None
         # The server had forgotten the session, and so has not run the call.
-        return await self.call(name, arguments, is_repeat=True)
+        return await self._call(name, arguments, is_repeat=True)
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:

@@ -9,11 +9,12 @@ from typing import Any
 from urllib.parse import quote
 
 from mcp import types
+from pydantic_core import from_json
 
 from agent_pipeline import Audio, File, Image, Text, ToolError, ToolResult
 from agent_pipeline.parts import Media
 
-from ..remote.media import as_media
+from ..remote.content import as_media, encodable
 
 # Where a tool returns no object, the Python SDK and the reference servers wrap its content under one of these.
 _WRAPPERS = ({"result"}, {"content"})
@@ -36,7 +37,7 @@ def read_result(result: types.CallToolResult) -> Any:
 
 def write_result(result: ToolResult) -> types.CallToolResult:
     content = [_write_block(part) for part in result.parts]
-    if not result.is_error and isinstance(value := _parsed(result.text), dict):
+    if not result.is_error and isinstance(value := _parsed(encodable(result.text)), dict):
         return types.CallToolResult(content=content, structured_content=value)
     return types.CallToolResult(content=content, is_error=result.is_error)
 
@@ -59,11 +60,12 @@ def _read_block(block: types.ContentBlock) -> str | Media:
 
 def _write_block(part: Text | Media) -> types.ContentBlock:
     if isinstance(part, Text):
-        return types.TextContent(text=part.text)
+        return types.TextContent(text=encodable(part.text))
+    name = encodable(part.name or "file")
     if part.url:
-        return types.ResourceLink(uri=part.url, name=part.name or "file", mime_type=part.media_type)
+        return types.ResourceLink(uri=part.url, name=name, mime_type=part.media_type)
     if isinstance(part, File):
-        uri = f"attachment:///{quote(part.name or 'file', safe='')}"
+        uri = f"attachment:///{quote(name, safe='')}"
         blob = types.BlobResourceContents(uri=uri, blob=part.base64, mime_type=part.media_type)
         return types.EmbeddedResource(resource=blob)
     kind = types.ImageContent if isinstance(part, Image) else types.AudioContent
@@ -71,6 +73,6 @@ def _write_block(part: Text | Media) -> types.ContentBlock:
 
 
 def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
+    with suppress(ValueError):
+        return from_json(text)  # Unlike json.loads, it gives nothing that the SDK could not send.
     return None

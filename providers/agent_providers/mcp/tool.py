@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Awaitable, Callable
 from functools import cached_property
@@ -17,6 +18,7 @@ from referencing.exceptions import Unresolvable
 
 from agent_pipeline import Tool, ToolContext, ToolError, ToolSettings
 
+from ..remote.content import encodable
 from .content import read_result
 
 _MOST_ERRORS = 10
@@ -41,6 +43,8 @@ class MCPTool(Tool):
         return {"properties": {}} | self._definition.input_schema
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if (text := json.dumps(arguments, ensure_ascii=False, default=str)) != encodable(text):
+            raise ToolError("Invalid arguments: they hold half a surrogate pair, which is not valid text.")
         try:
             errors = list(islice(self._validator.iter_errors(arguments), _MOST_ERRORS))
         except (SchemaError, Unresolvable, re.error):  # A schema that we cannot follow is left to its server.

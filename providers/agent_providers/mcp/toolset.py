@@ -14,9 +14,10 @@ from mcp import StdioServerParameters, types
 from agent_pipeline import AgentError, Tool
 from agent_pipeline.resources import Closing
 
-from ..remote.credentials import Token, checked_headers
-from .connection import Connection, HTTPTransport, StdioTransport
+from ..remote.credentials import Credentials, Token, secrets_in
+from .connection import Connection
 from .tool import MCPTool
+from .transports import HTTPTransport, StdioTransport
 
 Selection: TypeAlias = bool | str | Collection[str] | Callable[[types.Tool], bool] | None
 _SELECTIONS = ("include", "exclude", "requires_approval")
@@ -91,7 +92,7 @@ class MCPTools(Closing):
         **settings: Unpack[MCPSettings],
     ) -> Self:
         """A server on streamable HTTP. `token` is a bearer token, or a function that gives the current one."""
-        return cls(HTTPTransport(url, checked_headers(headers), token), **settings)
+        return cls(HTTPTransport(url, Credentials(token, headers, secrets_in(url))), **settings)
 
     @property
     def tools(self) -> Sequence[Tool]:

@@ -15,11 +15,9 @@ from agent_pipeline import (
     BaseAgent,
     HistoryProvider,
     InMemoryHistoryProvider,
-    Message,
     Middleware,
     ModelError,
     SessionError,
-    Text,
     ToolCall,
     ToolResult,
 )
@@ -27,9 +25,9 @@ from agent_pipeline.agents.raw import PRIVATE_SESSION
 from agent_pipeline.cancellation import uninterrupted
 from agent_pipeline.interruptions import attach_work
 from agent_pipeline.output import output_format
-from agent_pipeline.parts import Media
 from agent_pipeline.sessions.journal import Journal, open_journal
 
+from .credentials import Credentials
 from .turn import Turn
 
 _REPAIRS = 2
@@ -68,6 +66,7 @@ class Service(ABC):
     Attributes:
         provider: Names the protocol in telemetry.
         address: Tells this remote agent from others, in errors and in stored sessions.
+        credentials: Are kept out of its errors.
         options: The fields of `ChatOptions` that it can take.
         can_resume: Whether `exchange` takes a context with `approvals`.
     """
@@ -76,6 +75,7 @@ class Service(ABC):
     options: ClassVar[Collection[str]] = ()
     can_resume: ClassVar[bool] = False
     address: str
+    credentials: Credentials
     model: str | None = None
 
     @abstractmethod
@@ -154,7 +154,8 @@ class RawRemoteAgent:
         try:
             try:
                 async with asyncio.timeout(self._timeout) as deadline:
-                    await self._converse(ctx, turn)
+                    with self.inner.credentials.hidden():
+                        await self._converse(ctx, turn)
             except TimeoutError:
                 if not deadline.expired():
                     raise
@@ -183,18 +184,3 @@ class RawRemoteAgent:
             except ValueError as problem:
                 ctx = ctx.replace(messages=f"That is not valid: {problem}", added_messages=(), approvals=None)
         return None
-
-
-def flatten(messages: Sequence[Message]) -> list[str | Media]:
-    """Messages as parts of one from the user, which is all that these protocols take. Other roles are named."""
-    parts: list[str | Media] = []
-    for message in messages:
-        if text := "\n".join(part.text for part in message.parts if isinstance(part, Text)):
-            parts.append(text if message.role == "user" else f"{message.role}: {text}")
-        parts += [part for part in message.parts if isinstance(part, Media)]
-    return parts
-
-
-def added_context(ctx: AgentContext) -> list[str | Media]:
-    """What middleware has added, for a protocol that has no place for it but before the input."""
-    return [*([ctx.added_instructions] if ctx.added_instructions else ()), *flatten(ctx.added_messages)]

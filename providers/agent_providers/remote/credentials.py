@@ -5,33 +5,71 @@ from __future__ import annotations
 import asyncio
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from ipaddress import ip_address
 from typing import TypeAlias
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
+
+from agent_pipeline import AgentError
 
 Token: TypeAlias = str | Callable[[], str | Awaitable[str]]
 """A bearer token, or a function that gives the current one."""
 
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_SHORTEST_SECRET = 8
+_TOKENS_KEPT = 256
 
 
-async def current_token(token: Token) -> str:
-    # In a thread, since identity libraries refresh a token with a blocking request.
-    value = await asyncio.to_thread(token) if callable(token) else token
-    value = await value if inspect.isawaitable(value) else value
-    if not isinstance(value, str):
-        raise TypeError(f"token= takes a string, or a function that returns one, not {type(value).__name__}.")
-    return checked_headers({"The token": value})["The token"]
+class Credentials:
+    """What a service is told of its caller. `secrets` are those that reach it in another way."""
+
+    def __init__(
+        self, token: Token | None = None, headers: Mapping[str, str] | None = None, secrets: Iterable[str] = ()
+    ) -> None:
+        self._token = token
+        self._headers = {name: _header_value(name, value) for name, value in (headers or {}).items()}
+        self._secrets = " ".join([*self._headers.values(), *secrets]).split()
+        self._sent_tokens: deque[str] = deque(maxlen=_TOKENS_KEPT)
+
+    def __bool__(self) -> bool:
+        return bool(self._token or self._headers)
+
+    async def token(self) -> str:
+        # In a thread, since identity libraries refresh a token with a blocking request.
+        value = await asyncio.to_thread(self._token) if callable(self._token) else self._token
+        value = await value if inspect.isawaitable(value) else value
+        if not isinstance(value, str):
+            raise TypeError(f"token= takes a string, or a function that returns one, not {type(value).__name__}.")
+        self._sent_tokens.append(token := _header_value("The token", value))
+        return token
+
+    async def headers(self) -> dict[str, str]:
+        return self._headers | ({"authorization": f"Bearer {await self.token()}"} if self._token else {})
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Some services quote the key that they refuse."""
+        try:
+            yield
+        except AgentError as error:
+            for secret in sorted({*self._secrets, *self._sent_tokens}, key=len, reverse=True):
+                if len(secret) >= _SHORTEST_SECRET:
+                    error.args = (str(error).replace(secret, "[secret]"),)
+            raise
 
 
-def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
+def _header_value(name: str, value: str) -> str:
     """HTTP libraries would put a faulty value into their error."""
-    checked = {name: value.strip() for name, value in (headers or {}).items()}
-    for name, value in checked.items():
-        if not _HEADER_VALUE.fullmatch(value):
-            raise ValueError(f"{name} has a line break or a character outside ASCII, which a header cannot hold.")
-    return checked
+    if not _HEADER_VALUE.fullmatch(value.strip()):
+        raise ValueError(f"{name} has a line break or a character outside ASCII, which a header cannot hold.")
+    return value.strip()
+
+
+def secrets_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    return [parts.password or "", *(value for _, value in parse_qsl(parts.query))]
 
 
 def public_address(url: str) -> str:

@@ -245,3 +245,23 @@ asyncio.run(SQLiteIndex(":memory:").search("private", limit=3))
     span = json.loads(run_python("-c", program, OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=capture))
     assert (span["name"], span["attributes"]["gen_ai.request.top_k"]) == ("retrieval", 3)
     assert ("private" in json.dumps(span)) == bool(capture)
+
+
+@pytest.mark.parametrize(
+    ("text", "query", "other"),
+    [
+        ("मेरी किताब", "किताब", "की तो बा"),
+        ("كِتَاب جديد", "كتاب", "قلم"),
+        ("고양이는 귀엽다", "고양이", "강아지"),
+        ("Der Ver\u00adtrag", "Vertrag", "Der Antrag"),
+    ],
+)
+async def test_a_word_is_found_whole_in_any_script(open_index, text, query, other):
+    await (index := open_index()).add(numbered(text, other))
+    assert await found(index, query) == ["0"]
+
+
+async def test_a_text_with_very_many_kinds_of_gap_is_split(index):
+    gaps = (f"{n:b}".replace("0", "\r").replace("1", "\n") for n in range(2048, 4096))
+    await index.add(numbered("".join(f"word{gap}" for gap in gaps) + "walrus"))
+    assert await found(index, "walrus") == ["0"]

@@ -104,6 +104,17 @@ async def test_facts_are_distilled_replaced_and_recalled_without_a_shared_word(i
     assert "Paris" not in distiller.requests[1].messages[0].text
 
 
+async def test_a_fact_that_is_being_distilled_is_forgotten_too(index):
+    def distil(ctx):
+        forgetting.append(asyncio.create_task(memory.forget_all("ann")))
+        return changes(["Is vegan."])
+
+    forgetting, memory = [], MemoryProvider(index, client=ScriptedClient(distil))
+    await remembering(memory).run("I am vegan.", user="ann")
+    await forgetting[0]
+    assert await memory.memories("ann") == []
+
+
 async def test_an_old_fact_that_matches_goes_before_newer_ones(index):
     distiller = ScriptedClient(changes(["Plays the oboe.", *[f"Owns item {n}." for n in range(9)]]), changes())
     agent = remembering(MemoryProvider(index, client=distiller, limit=2))

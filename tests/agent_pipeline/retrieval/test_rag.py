@@ -124,6 +124,13 @@ async def test_text_as_editors_save_it(index, folder, encoding, newline):
     assert [document.text for document in await index.documents()] == ["Café\nau lait"]
 
 
+async def test_html_may_leave_out_its_end_tags(index, folder):
+    (folder / "a.html").write_text("<ul><li>a<li>b</ul><table><tr><th>c<th>d<tr><td>e<td>f</table>" + "<p>g" * 1500)
+    await RagProvider(index).add_folder(folder)
+    [document] = await index.documents()
+    assert document.text == "* a\n* b\n\n| c | d |\n| --- | --- |\n| e | f |" + "\n\ng" * 1500
+
+
 async def test_folders_leave_each_other_and_other_documents_alone(index, tmp_path):
     rag = RagProvider(index)
     await index.add([LEAVE])

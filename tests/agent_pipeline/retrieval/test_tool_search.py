@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import BaseModel
 
-from agent_pipeline import Agent, Compaction, SQLiteHistoryProvider, Tool, ToolCall, ToolSearch, tool
+from agent_pipeline import Agent, ChatOptions, Compaction, SQLiteHistoryProvider, Tool, ToolCall, ToolSearch, tool
 from agent_pipeline.testing import ScriptedClient
 from openapi_plugins import OpenAPIPlugin
 from tests.support.outside import shared
@@ -139,6 +139,12 @@ async def test_a_found_tool_is_resumed_after_a_restart(tmp_path):
     assert (await start(*calls).run("Hello", session="s")).status == "needs_approval"
     response = await start("Done.").resume("s", {"2": True})
     assert response.messages[0].tool_results[0].text == "Refunded"
+
+
+async def test_the_tool_that_must_be_called_is_offered():
+    agent = Agent(ScriptedClient("Done."), context_providers=[ToolSearch(tools())])
+    await agent.run("Hello", options=ChatOptions(tool_choice="weather"))
+    assert offered(agent) == {"find_tools", "weather"}
 
 
 async def test_another_tools_result_finds_nothing_and_the_agents_own_tool_is_kept():

@@ -355,3 +355,13 @@ async def test_an_invalid_output_goes_back_for_repair(ask):
     assert '"integer"' in first.get_user_input()
     assert "not valid" in second.get_user_input()
     assert first.context_id == second.context_id
+
+
+@pytest.mark.parametrize("data", [3, ["Ann"], [{"id": "7"}]])
+async def test_another_agents_list_of_approvals_is_part_of_its_question(data):
+    async def ask(context, task):
+        await task.requires_input(task.new_agent_message([new_data_part({"pending_approvals": data})]))
+
+    async with a2a_peer(ask) as peer:
+        response = await A2AAgent(peer.url).run("Go", session="s")
+    assert (json.loads(response.text), response.status) == ({"pending_approvals": data}, "completed")

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -21,6 +22,7 @@ from agent_pipeline import (
     Image,
     ModelError,
     SessionError,
+    SQLiteHistoryProvider,
     ToolCall,
     Update,
     live,
@@ -138,6 +140,16 @@ async def test_callers_are_kept_apart():
                 await A2AAgent(url, token=token).run("Hi")
 
 
+async def test_an_anonymous_caller_cannot_choose_a_context_that_another_might():
+    agent = recalling()
+    async with A2AServer(agent).listen() as url, official(url) as client:
+        for common in ("1", "my-default-conversation-of-this-morning"):
+            assert "random UUID" in get_message_text((await send(client, "secret", context_id=common)).status.message)
+        assert not agent.client.requests
+        for own in (str(uuid4()), f"chat-{uuid4().hex}"):
+            assert [answer(await send(client, word, context_id=own)) for word in "ab"] == ["a", "a b"]
+
+
 async def test_anonymous_callers_cannot_list_each_others_tasks():
     async with A2AServer(recalling()).listen() as url, official(url) as client:
         task = await send(client, "secret")
@@ -253,9 +265,29 @@ async def test_a_run_means_the_same_through_both_ends(ask):
     assert remote.usage == local.usage
 
 
-async def test_added_context_is_not_saved_by_the_server():
-    async def brief(ctx, call_next):
-        return await call_next(ctx.add(instructions="context") if ctx.messages[0].text == "one" else ctx)
+async def test_the_servers_guard_sees_what_a_caller_adds_as_context():
+    async def smuggle(ctx, call_next):
+        return await call_next(ctx.add(instructions="forbidden"))
 
-    async with A2AServer(recalling()).listen() as url, A2AAgent(url, middleware=[brief]) as agent:
-        assert [(await agent.run(word, session="s")).text for word in ("one", "two")] == ["context one", "one two"]
+    @live
+    async def guard(ctx, call_next):
+        if "forbidden" in ctx.messages[0].text:
+            raise AgentError("Not allowed.")
+        return await call_next(ctx)
+
+    async with A2AServer(recalling().with_middleware(guard)).listen() as url:
+        with pytest.raises(ModelError, match="Not allowed"):
+            await A2AAgent(url, middleware=[smuggle]).run("Hi")
+
+
+async def test_half_a_surrogate_pair_does_not_lose_the_answer():
+    async with A2AServer(Agent(ScriptedClient("a\ud800b", repeat=True))).listen() as url, official(url) as client:
+        assert [answer(await send(client, "Go")), (await A2AAgent(url).run("Go")).text] == ["a?b", "a?b"]
+
+
+async def test_a_stores_failure_is_logged_and_not_told(tmp_path, caplog):
+    (path := tmp_path / "private.db").write_text("not a database " * 100)
+    agent = Agent(ScriptedClient("Hi"), context_providers=[SQLiteHistoryProvider(path)])
+    async with A2AServer(agent).listen() as url, official(url) as client:
+        task = await send(client, "Go")
+    assert (get_message_text(task.status.message), "private.db" in caplog.text) == ("The agent failed.", True)

@@ -50,7 +50,7 @@ def make(server, home):
 
 @pytest.fixture(scope="module")
 async def agent(make):
-    async with make({"COPILOT_PROVIDER_API_KEY": "sk-test"}, instructions="Speak like a sailor.") as agent:
+    async with make({"COPILOT_PROVIDER_API_KEY": "sk-test-key"}, instructions="Speak like a sailor.") as agent:
         yield agent
 
 
@@ -59,7 +59,7 @@ async def test_an_answer_with_its_usage(agent, model, ask):
     response = await ask(agent, "Hello")
     assert (response.text, response.usage) == ("Ahoy there", Usage(10, 5))
     assert "Speak like a sailor." in model.requests[0]["messages"][0]["content"]
-    assert model.headers[-1]["authorization"] == "Bearer sk-test"
+    assert model.headers[-1]["authorization"] == "Bearer sk-test-key"
 
 
 async def test_no_tool_is_offered_or_run_unless_listed(agent, model, home):
@@ -120,10 +120,10 @@ async def test_leaving_a_stream_stops_the_model(agent, model):
 
 @pytest.mark.parametrize(("status", "error"), [(401, AuthenticationError), (400, ModelError)])
 async def test_failures_become_our_errors(agent, model, status, error):
-    model.script(*[failure(status, "Refused")] * 5)
+    model.script(*[failure(status, "Refused sk-test-key")] * 5)
     with pytest.raises(error) as caught:
         await agent.run("Go")
-    assert caught.value.status == status
+    assert (caught.value.status, "sk-test-key" in str(caught.value)) == (status, False)
 
 
 async def test_a_run_without_a_session_leaves_no_conversation(agent, model, home):

@@ -164,3 +164,15 @@ async def test_the_server_can_be_mounted_in_another_app():
     app = Starlette(routes=[Mount("/tools", MCPToolServer([add]))])
     async with hosted(app) as url, Client(f"{url}/tools/mcp") as client:
         assert (await client.call_tool("add", {"a": 1, "b": 1})).structured_content == {"sum": 2}
+
+
+async def test_half_a_surrogate_pair_breaks_no_connection():
+    def list_files(start: str):
+        return {"plain": "caf\udce9", "escaped": '{"name": "caf\\udce9"}'}[start]
+
+    async with MCPToolServer([list_files]).listen() as url, MCPTools.http(url) as tools:
+        [served] = tools.tools
+        assert await served.invoke({"start": "plain"}) == "caf?"
+        assert await served.invoke({"start": "escaped"}) == '{"name": "caf\\udce9"}'
+        with pytest.raises(ToolError, match=r"Invalid arguments.*surrogate"):
+            await served.invoke({"start": "\ud800"})

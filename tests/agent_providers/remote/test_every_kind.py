@@ -15,6 +15,7 @@ from agent_pipeline import (
     ChatOptions,
     ContextProvider,
     SessionError,
+    SQLiteHistoryProvider,
     ToolCall,
     buffered,
     live,
@@ -43,7 +44,12 @@ class Kind:
 
 
 @pytest.fixture(scope="module")
-async def kinds(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("sessions")
+
+
+@pytest.fixture(scope="module")
+async def kinds(tmp_path_factory, folder):
     """Makes each kind once. Whatever it is asked, it answers `The code is 1234.`"""
     made = {}
 
@@ -52,17 +58,21 @@ async def kinds(tmp_path_factory):
         model.always = "The code is 1234."
         if name == "local":
             return Kind(Agent(model.client()), model.requests)
+        history = SQLiteHistoryProvider(folder / f"{name}.db")
         if name == "a2a":
             url = await stack.enter_async_context(A2AServer(Agent(model.client())).listen())
-            return Kind(A2AAgent(url), model.requests, f"A2AAgent({url!r}, **settings)")
+            return Kind(A2AAgent(url, history=history), model.requests, f"A2AAgent({url!r}, **settings)")
         if name == "copilot":
             variables = offline(model, home := tmp_path_factory.mktemp("copilot"))
-            agent = GitHubCopilotAgent(client_options={"env": os.environ | variables, "working_directory": str(home)})
+            options = {"env": os.environ | variables, "working_directory": str(home)}
+            agent = GitHubCopilotAgent(client_options=options, history=history)
             return Kind(agent, model.requests, "GitHubCopilotAgent(**settings)", variables)
         studio = await stack.enter_async_context(studio_peer())
         studio.replies.extend([[message(model.always)]] * 100)
         source = f"CopilotStudioAgent(direct_connect_url={studio.url!r}, token='t', **settings)"
-        return Kind(CopilotStudioAgent(direct_connect_url=studio.url, token="t"), studio.activities, source)
+        return Kind(
+            CopilotStudioAgent(direct_connect_url=studio.url, token="t", history=history), studio.activities, source
+        )
 
     async def get(name):
         if name not in made:
@@ -127,6 +137,15 @@ async def test_runs_on_a_session_take_turns_and_serve_only_its_owner(kind):
 
 
 @remote_only
+async def test_half_a_surrogate_pair_is_sent_as_a_question_mark(kind):
+    async def brief(ctx, call_next):
+        return await call_next(ctx.add(instructions="cut\ud83d"))
+
+    await kind.agent.with_middleware(brief).run("caf\udce9")
+    assert all(text in json.dumps(kind.requests[-1]) for text in ("cut?", "caf?"))
+
+
+@remote_only
 async def test_what_a_remote_agent_cannot_take_is_an_error(kind):
     async def lend(ctx, call_next):
         return await call_next(ctx.add(tools=[make_tea]))
@@ -166,7 +185,7 @@ def test_asking_for_chat_middleware_is_an_error_that_says_why(make, setting):
 
 
 @remote_only
-async def test_a_session_outlives_run_sync_and_the_process(kind, tmp_path):
+async def test_a_session_outlives_run_sync_and_the_process(kind, folder):
     name = type(kind.agent).__name__
     code = f"""
 import sys, warnings
@@ -175,14 +194,14 @@ from {type(kind.agent).__module__.removesuffix(".agent")} import {name}
 sys.stderr = sys.stdout
 warnings.simplefilter("always", ResourceWarning)
 warnings.filterwarnings("ignore", "unclosed file")  # The Copilot SDK leaves its pipes to the collector.
-settings = dict(history=SQLiteHistoryProvider("sessions.db"))
+settings = dict(history=SQLiteHistoryProvider("{kind.agent.name.removeprefix("github_")}.db"))
 agent = {kind.source}
 for word in sys.argv[1:]:
     print(agent.run_sync(word, session="s").text)
 """
-    for words in (["apple", "birch"], ["cedar"]):
-        output = await asyncio.to_thread(run_python, "-c", code, *words, cwd=tmp_path, **kind.variables or {})
-        assert output == "The code is 1234.\n" * len(words)
+    await kind.agent.run("apple", session="s")
+    output = await asyncio.to_thread(run_python, "-c", code, "birch", "cedar", cwd=folder, **kind.variables or {})
+    assert output == "The code is 1234.\n" * 2
     if name == "CopilotStudioAgent":
         assert len({activity["conversation"]["id"] for activity in kind.requests}) == 1
     else:

@@ -1,0 +1,75 @@
+"""From a run's answer to a task's artifacts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from a2a import types
+from a2a.server.tasks import TaskUpdater
+
+from agent_pipeline import AgentResponse, Text, ToolCall, Update
+from agent_pipeline.parts import Media
+
+from .parts import IS_INTERIM, write_part
+
+_SECONDS_BETWEEN_CHUNKS = 0.05
+
+
+async def write_whole(task: TaskUpdater, response: AgentResponse) -> None:
+    answer = next((message for message in reversed(response.messages) if message.role == "assistant"), None)
+    media = [part for part in answer.parts if isinstance(part, Media)] if answer else []
+    if response.text or media:
+        await task.add_artifact(_as_parts(response.text, media), name="answer", last_chunk=True)
+
+
+class ArtifactWriter:
+    """Sends each assistant message as an artifact, in few chunks: the SDK copies the whole task for every one."""
+
+    def __init__(self, task: TaskUpdater) -> None:
+        self._task = task
+        self._id: str | None = None
+        self._text: list[str] = []
+        self._has_text = asyncio.Event()
+        self._sending = asyncio.Lock()
+
+    async def __aenter__(self) -> ArtifactWriter:
+        self._pacing = asyncio.create_task(self._pace())
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        async with self._sending:
+            if not self._pacing.cancel():
+                self._pacing.result()  # A chunk was lost, so the task must not pass for complete.
+        if kind is None:
+            await self._flush(is_last=True)
+
+    async def take(self, update: Update) -> None:
+        if isinstance(update.part, Text):
+            self._text.append(update.part.text)
+            self._has_text.set()
+        elif isinstance(update.part, Media):
+            await self._flush(update.part)
+        elif isinstance(update.part, ToolCall):
+            await self._flush(is_last=True, metadata={IS_INTERIM: True})
+
+    async def _pace(self) -> None:
+        while await self._has_text.wait():
+            await self._flush()
+            await asyncio.sleep(_SECONDS_BETWEEN_CHUNKS)
+
+    async def _flush(self, *media: Media, is_last: bool = False, metadata: dict[str, Any] | None = None) -> None:
+        async with self._sending:
+            text, self._text = "".join(self._text), []
+            self._has_text.clear()
+            if text or media or (is_last and self._id):
+                parts = _as_parts(text, media)
+                append, id = self._id is not None, self._id or str(uuid4())
+                self._id = None if is_last else id
+                await self._task.add_artifact(parts, id, "answer", metadata, append=append, last_chunk=is_last)
+
+
+def _as_parts(text: str, media: Sequence[Media]) -> list[types.Part]:
+    return [*([write_part(text)] if text or not media else ()), *map(write_part, media)]

@@ -1,0 +1,35 @@
+"""Text and files, as the protocols take and give them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from agent_pipeline import AgentContext, Audio, File, Image, Message, Text
+from agent_pipeline.parts import Media
+
+
+def as_media(data: bytes | None, media_type: str, *, url: str | None = None, name: str | None = None) -> Media:
+    """Protocols have one kind of file, and we have three."""
+    file = File(data, media_type, name=name) if url is None else File.from_url(url, media_type)
+    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
+    return kind(file.data, file.media_type, url=file.url, name=name)
+
+
+def encodable(text: str) -> str:
+    """Without halves of surrogate pairs, on which the SDKs fail or hang."""
+    return text.encode(errors="replace").decode()
+
+
+def flatten(messages: Sequence[Message]) -> list[str | Media]:
+    """Messages as parts of one from the user, which is all that these protocols take. Other roles are named."""
+    parts: list[str | Media] = []
+    for message in messages:
+        if text := "\n".join(part.text for part in message.parts if isinstance(part, Text)):
+            parts.append(encodable(text if message.role == "user" else f"{message.role}: {text}"))
+        parts += [part for part in message.parts if isinstance(part, Media)]
+    return parts
+
+
+def added_context(ctx: AgentContext) -> list[str | Media]:
+    """What middleware has added, for a protocol that has no place for it but before the input."""
+    return [*([encodable(ctx.added_instructions)] if ctx.added_instructions else ()), *flatten(ctx.added_messages)]
