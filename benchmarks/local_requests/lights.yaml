@@ -27,3 +27,7 @@ fresh:
   - {request: 'Is the bedroom light on?', says: ['\b(no|not|off)\b'], never: ['\byes\b']}
   - {request: Put light 3 at 5% and make it white, changes: {3: {brightness: 5, hexColor: '#FFFFFF'}}, says: ['\b5\b']}
   - {request: Lights 2 and 4 on please, changes: {2: {isOn: true}, 4: {isOn: true}}, says: ['\bon\b']}
+# A check of the machinery, on a model too small to work an API.
+smallest:
+  - {request: 'What is the capital of France?', options: {tool_choice: none}, says: [Paris]}
+  - {request: 'What is the capital of Italy?', options: {tool_choice: none}, says: [Rome], never: [Paris]}

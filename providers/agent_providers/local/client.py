@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -13,6 +13,7 @@ from agent_pipeline import (
     IncompleteResponseError,
     Message,
     RawChatClient,
+    Tool,
     ToolCall,
     Update,
     Usage,
@@ -20,8 +21,9 @@ from agent_pipeline import (
 
 from .engine import Engine, engine_for
 from .grammar import reply_grammar
-from .guesses import objection
-from .prompt import Prompt, offered_tools, refuse_media
+from .guesses import first_guess, look_ups
+from .options import demanded_tools, offered_tools, thinks
+from .prompt import Prompt, refuse_media
 from .reply import Reply
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -52,20 +54,20 @@ class LocalClient(RawChatClient):
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call, and a second if the first reply guesses an id."""
         refuse_media(ctx.messages)
-        first = await self._complete(ctx)
-        may_choose = ctx.options.tool_choice in (None, "auto", "required") and len(ctx.tools) > 1
-        if not (may_choose and (exchange := objection(ctx, first.messages[0]))):
+        demanded = demanded_tools(ctx)
+        first = await self._complete(ctx, demanded)
+        if demanded or not (guess := first_guess(ctx, first.tool_calls)):
             return first
         # Only once, since an id may be new or spelled out. The first reply's text stays: it may have been streamed.
-        second = await self._complete(ctx.replace(messages=[*ctx.messages, *exchange]))
+        second = await self._complete(ctx.replace(messages=[*ctx.messages, *guess.objection()]), look_ups(ctx.tools))
         said = [part for part in first.messages[0].parts if not isinstance(part, ToolCall)]
-        message = Message("assistant", [*said, *second.messages[0].parts])
+        message = Message("assistant", [*said, *map(guess.remembered_in, second.messages[0].parts)])
         return second.replace(messages=[message], usage=first.usage + second.usage)
 
-    async def _complete(self, ctx: ChatContext) -> ChatResponse:
+    async def _complete(self, ctx: ChatContext, demanded: Sequence[Tool]) -> ChatResponse:
         engine = await self._loaded_engine()
         reply = Reply(may_call=bool(offered_tools(ctx)))
-        async with aclosing(engine.generate(_request(ctx, engine.control_tokens))) as chunks:
+        async with aclosing(engine.generate(_request(ctx, demanded, engine.control_tokens))) as chunks:
             async for chunk in chunks:
                 delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason
                 for part in reply.read(delta.content or "", delta.reasoning_content or "", last=bool(reason)):
@@ -87,15 +89,14 @@ class LocalClient(RawChatClient):
         return engine
 
 
-def _request(ctx: ChatContext, control_tokens: Mapping[str, int]) -> dict[str, Any]:
+def _request(ctx: ChatContext, demanded: Sequence[Tool], control_tokens: Mapping[str, int]) -> dict[str, Any]:
     options = ctx.options
-    thinks = options.reasoning_effort not in (None, "none")
-    grammar = reply_grammar(ctx, control_tokens, thinks=thinks)
+    grammar = reply_grammar(ctx, demanded, control_tokens)
     return {
         "messages": Prompt(control_tokens).turns(ctx),
         "temperature": options.temperature or 0,
         "max_tokens": options.max_output_tokens or _DEFAULT_MAX_OUTPUT_TOKENS,
-        "enable_thinking": thinks,
+        "enable_thinking": thinks(ctx),
         "grammar": grammar,
         "grammar_type": "lark" if grammar else None,
         **options.extra,

@@ -89,8 +89,8 @@ class Engine:
             self.control_tokens = {
                 token["content"]: token["id"] for token in added if token["special"] or token["content"][0] == "<"
             }
-            quantized = sorted(map(str, folder.glob("*.uqff")))
-            self._runner = Runner(Which.Plain(str(folder), from_uqff=quantized or None), token_source="none")
+            which = Which.Plain(str(folder), from_uqff=sorted(map(str, folder.glob("*.uqff"))) or None)
+            self._runner = Runner(which, token_source="none")  # type: ignore[arg-type]
         except ValueError as error:
             raise ModelError(f"The model {self._model!r} cannot be loaded. {_first_line(error)}") from error
 

@@ -6,51 +6,39 @@ from typing import Any
 
 from agent_pipeline import ChatContext, Tool
 
-from .prompt import CALL_END, CALL_START, offered_tools
+from .options import offered_tools, thinks
+from .prompt import CALL_END, CALL_START
 
-_ANY_TOOL = (None, "auto", "required")
-_MOST_CALLS = 16
+_MOST_CALLS = 8
 # What the grammar cannot express is left to validation, and with fixed spacing a model cannot pad for ever.
 _GUIDANCE = {"lenient": True, "whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 # Under a maximum of 100 the mask would turn 150 into 15. Without it the tool refuses, and the model learns why.
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "maxLength", "maxItems"}
 
 
-def reply_grammar(ctx: ChatContext, control_tokens: Mapping[str, int], *, thinks: bool) -> str | None:
-    """The grammar of one reply, or `None` where any text will do."""
+def reply_grammar(ctx: ChatContext, demanded: Sequence[Tool], control_tokens: Mapping[str, int]) -> str | None:
+    """The grammar of one reply, or `None` where any text will do. With `demanded`, it is a call to one of those."""
 
     def tag(text: str) -> str:
         return f"<[{control_tokens[text]}]>" if text in control_tokens else json.dumps(text)
 
-    tools, choice = offered_tools(ctx), ctx.options.tool_choice
-    if not tools and not ctx.output_format:
+    tools, output = demanded or offered_tools(ctx), ctx.output_format
+    if not tools and not output:
         return None
+    replies = [] if demanded else [_value(_closed(output.schema)) if output else "TEXT"]
     rules = ["TEXT: /(?s:.+)/"]
-    replies = []
-    if not tools or choice in (None, "auto"):
-        replies.append("answer")
-        rules.append(f"answer: {_value(_closed(ctx.output_format.schema)) if ctx.output_format else 'TEXT'}")
     if tools:
-        if not replies or ctx.output_format:
-            rules.append(f"first: {tag(CALL_START)}")
-        elif CALL_START in control_tokens:
-            rules.append(f"first: TEXT? {tag(CALL_START)}")
-        else:
-            rules.append(f"first[lazy]: TEXT? {tag(CALL_START)}")
-        more = f'("\\n" {tag(CALL_START)} call){{0,{_MOST_CALLS - 1}}}' if choice in _ANY_TOOL else ""
-        replies.append(f"first call {more}")
-        calls = " | ".join(tool.encoded("local-grammar", _call) for tool in _chosen(tools, choice))
+        more = f'("\\n" {tag(CALL_START)} call){{0,{_MOST_CALLS - 1}}}' if len(demanded) != 1 else ""
+        replies.append(f"opening call {more}")
+        if demanded or output:
+            rules.append(f"opening: {tag(CALL_START)}")
+        else:  # A tag that is spelled out would be swallowed by the text, unless the match is lazy.
+            rules.append(f"opening{'' if CALL_START in control_tokens else '[lazy]'}: TEXT? {tag(CALL_START)}")
+        calls = " | ".join(tool.encoded("local-grammar", _call) for tool in tools)
         rules.append(f'call: "\\n" ({calls}) "\\n" {tag(CALL_END)}')
-    thought = f"({tag('<think>')} TEXT {tag('</think>')} /\\n+/)? " if thinks and "<think>" in control_tokens else ""
+    thinking = thinks(ctx) and "<think>" in control_tokens
+    thought = f"({tag('<think>')} TEXT {tag('</think>')} /\\n+/)? " if thinking else ""
     return "\n".join([f"start: {thought}({' | '.join(replies)})", *rules])
-
-
-def _chosen(tools: Sequence[Tool], choice: str | None) -> Sequence[Tool]:
-    if choice in _ANY_TOOL:
-        return tools
-    if chosen := [tool for tool in tools if tool.name == choice]:
-        return chosen
-    raise ValueError(f"tool_choice={choice!r} names no tool. There are: {', '.join(tool.name for tool in tools)}.")
 
 
 def _call(tool: Tool) -> str:

@@ -2,28 +2,57 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from agent_pipeline import ChatContext, Message, ToolResult
+from agent_pipeline import ChatContext, Message, Part, Tool, ToolCall, ToolResult
 
 _NAMES_AN_ID = re.compile(r"(?:^|[_-])(?:id|ID)$|[a-z]I[dD]$")
+_NAMES_A_LOOK_UP = re.compile(r"(?:^|-)(?i:get|list|find|search|query|look_?up)(?![a-z])")
 
 
-def objection(ctx: ChatContext, reply: Message) -> list[Message]:
-    """If the reply has an id that stands nowhere in the conversation, an exchange that tells the model so."""
-    ids = [
-        (call, name, value)
-        for call in reply.tool_calls
-        if isinstance(call.arguments, dict)
-        for name, value in call.arguments.items()
-        if _NAMES_AN_ID.search(name) and type(value) in (int, str)
-    ]
-    known = "\n".join(_texts(ctx)) if ids else ""
-    for call, name, value in ids:
-        if not re.search(rf"(?<![^\W_]){re.escape(str(value))}(?![^\W_])", known, re.IGNORECASE):
-            words = f"Not run: {name} {json.dumps(value)} is a guess. First call a function that lists or finds it."
-            return [reply.with_parts([call]), Message("tool", ToolResult(call.id, words, is_error=True))]
-    return []
+@dataclass(frozen=True)
+class Guess:
+    """A call, and the name of its argument whose id stands nowhere in the conversation."""
+
+    call: ToolCall
+    name: str
+    other_arguments: dict[str, object]
+
+    def objection(self) -> list[Message]:
+        """An exchange that only the model sees."""
+        words = f"Not run: that {self.name} is a guess. Look it up first, or ask for it."
+        return [Message("assistant", self.call), Message("tool", ToolResult(self.call.id, words, is_error=True))]
+
+    def remembered_in(self, part: Part) -> Part:
+        """A look-up with a note for after its result, or the model reports the held call as done."""
+        if not isinstance(part, ToolCall) or not _NAMES_A_LOOK_UP.search(part.name):
+            return part
+        others = f" and {json.dumps(self.other_arguments, ensure_ascii=False)}" if self.other_arguments else ""
+        note = f"Now call {self.call.name} with the right {self.name} from this result{others}."
+        return replace(part, vendor_data={"local": {"note": note}})
+
+
+def first_guess(ctx: ChatContext, calls: Sequence[ToolCall]) -> Guess | None:
+    for call in calls:
+        arguments = call.arguments if isinstance(call.arguments, dict) else {}
+        for name, value in arguments.items():
+            if _NAMES_AN_ID.search(name) and type(value) in (int, str):
+                mention = re.compile(rf"(?<![^\W_]){re.escape(str(value))}(?![^\W_])", re.IGNORECASE)
+                if not any(map(mention.search, _texts(ctx))):
+                    return Guess(call, name, {key: item for key, item in arguments.items() if key != name})
+    return None
+
+
+def look_ups(tools: Sequence[Tool]) -> list[Tool]:
+    """The tools that need no id and, by their names, only read. It is safe to make the model call one."""
+    readers = [tool for tool in tools if _NAMES_A_LOOK_UP.search(tool.name)]
+    return [tool for tool in readers if not any(map(_NAMES_AN_ID.search, tool.parameters.get("required", ())))]
+
+
+def notes_on_results(message: Message) -> list[str]:
+    """What `Guess.remembered_in` left in the message's calls."""
+    return [ours["note"] for call in message.tool_calls if (ours := (call.vendor_data or {}).get("local"))]
 
 
 def _texts(ctx: ChatContext) -> Iterator[str]:

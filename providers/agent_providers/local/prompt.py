@@ -12,6 +12,9 @@ from itertools import groupby
 from agent_pipeline import ChatContext, Message, ModelError, Part, Text, Tool, ToolCall, ToolResult
 from agent_pipeline.parts import Media
 
+from .guesses import notes_on_results
+from .options import offered_tools
+
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
 
 # Small models follow an example far better than a rule. Its subject is one that no agent is likely to have.
@@ -27,9 +30,9 @@ You are provided with function signatures within <tools></tools> XML tags:
 
 For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags.
 Pass only the arguments that the user asked for. Never guess an id: if the user gives a name, look its id up first.
-Answer questions of general knowledge yourself, without a function. Keep answers short.
+When the results are in and nothing is left to do, answer in one or two plain sentences.
 
-An example from another assistant, whose functions you do not have:
+An example with other functions:
 User: Move the otter to pen 5.
 Assistant: <tool_call>
 {"name": "list_animals", "arguments": {}}
@@ -43,18 +46,7 @@ Assistant: <tool_call>
 User: <tool_response>
 {"id": 86, "name": "Otter", "pen": 5, "fed": false}
 </tool_response>
-Assistant: The otter is now in pen 5.
-User: How many legs has a spider?
-Assistant: A spider has eight legs."""
-
-# Without it, a small model reads a list and reports a change that it never made, or makes one that nobody asked for.
-_AFTER_RESULTS = (
-    "If I asked a question, answer it. If I asked for a change that is not made yet, call the function now."
-)
-
-
-def offered_tools(ctx: ChatContext) -> Sequence[Tool]:
-    return () if ctx.options.tool_choice == "none" else ctx.tools
+Assistant: The otter is now in pen 5."""
 
 
 def refuse_media(messages: Sequence[Message]) -> None:
@@ -84,10 +76,11 @@ class Prompt:
             system.append(f"Give your final answer as JSON with this schema:\n{self._inert(_json(output.schema))}")
         turns = [{"role": "system", "content": "\n\n".join(filter(None, system))}] if any(system) else []
         others = (message for message in ctx.messages if message.role != "system")
+        notes: list[str] = []
         for role, group in groupby(others, lambda message: "assistant" if message.role == "assistant" else "user"):
             messages = list(group)
-            reminder = [_AFTER_RESULTS] if tools and _all_succeeded(messages[-1].tool_results) else []
-            turns.append({"role": role, "content": "\n".join([*map(self._text, messages), *reminder])})
+            turns.append({"role": role, "content": "\n".join([*map(self._text, messages), *map(self._inert, notes)])})
+            notes = notes_on_results(messages[-1])
         return turns
 
     def _text(self, message: Message) -> str:
@@ -112,10 +105,6 @@ class Prompt:
     def _inert(self, text: str) -> str:
         """A zero-width space keeps a text such as <|im_end|> from ending the turn and beginning a forged one."""
         return self._control.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
-
-
-def _all_succeeded(results: Sequence[ToolResult]) -> bool:
-    return bool(results) and not any(result.is_error for result in results)
 
 
 def _is_text(media: Media) -> bool:

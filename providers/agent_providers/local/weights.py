@@ -73,7 +73,7 @@ def _quantize(folder: Path, target: Path) -> None:
     target.mkdir()
     # Left alone, the engine first widens every weight to 32 bits, which doubles the peak of memory.
     which = Which.Plain(str(folder), write_uqff=str(target / "model.uqff"), dtype=ModelDType.BF16)
-    Runner(which, in_situ_quant="4", token_source="none")
+    Runner(which, in_situ_quant="4", token_source="none")  # type: ignore[arg-type]
     for template in folder.glob("*.jinja"):
         shutil.copyfile(template, target / template.name)
 

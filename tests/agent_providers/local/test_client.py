@@ -129,6 +129,17 @@ async def test_text_and_calls_are_told_apart(client):
     assert [call.arguments for call in response.tool_calls] == [{"a": 1, "b": "</tool_call>"}]
 
 
+@pytest.mark.parametrize(("words", "attempts"), [("Cancel order #41.", 1), ("Cancel my 410 pens.", 2)])
+async def test_an_id_from_nowhere_is_challenged_once(client, words, attempts):
+    def cancel(order_id: int): ...
+
+    options = dictated('<tool_call>\n{"name": "cancel", "arguments": {"order_id": 41}}\n</tool_call>')
+    ctx = ChatContext(words, tools=[cancel], options=options)
+    response = await client.get_response(ctx)
+    assert [call.arguments for call in response.tool_calls] == [{"order_id": 41}]
+    assert response.usage.input_tokens // 400 == attempts  # One prompt has about 450 tokens.
+
+
 async def test_structured_output(client, ask):
     class City(BaseModel):
         name: Literal["Paris", "Rome"]
