@@ -79,7 +79,10 @@ class Media:
         return base64.b64encode(self.data or b"").decode()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.media_type}, {self.name or self.url or f'{len(self.data or ())} bytes'})"
+        """Names the part for a log, an error or a model. A URL's user and query may be secret, and are left out."""
+        url = urlsplit(self.url or "")
+        place = f"{url.hostname}{url.path[:200]}" if self.url else f"{len(self.data or ())} bytes"
+        return f"{type(self).__name__}({self.media_type}, {self.name or place})"
 
 
 class Image(Media):

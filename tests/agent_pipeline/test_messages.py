@@ -87,6 +87,10 @@ def test_media_types_come_from_the_content_and_then_from_the_name(tmp_path):
     assert Image.from_url(f"data:image/png;base64,{Image(PNG).base64}") == Image(PNG)
 
 
+def test_a_signed_url_is_not_printed():
+    assert repr(Image.from_url("https://me:pw@a.test/b.png?sig=secret")) == "Image(image/png, a.test/b.png)"
+
+
 async def test_loose_parts_of_the_input_form_one_message():
     client = ScriptedClient("ok")
     await Agent(client).run([Message("assistant", "Yes?"), "What is this?", Image(PNG)])
