@@ -29,4 +29,44 @@ validation:
   unrecognized_links: warn
 nav:
   - Tutorial: index.md
-  - architecture.md
+  - Agents:
+      - architecture.md
+      - agents.md
+      - tools.md
+      - middleware.md
+      - subclassing.md
+      - testing.md
+      - telemetry.md
+  - Models:
+      - clients.md
+      - multimodal.md
+      - local-model.md
+  - OpenAPI:
+      - openapi.md
+      - openapi-requests.md
+      - openapi-authentication.md
+      - openapi-documents.md
+  - Sessions:
+      - sessions.md
+      - approvals.md
+      - compaction.md
+      - deployment.md
+      - storage-format.md
+  - Context:
+      - context-providers.md
+      - rag.md
+      - memory.md
+      - tool-search.md
+      - indexes.md
+  - Other agents:
+      - remote-agents.md
+      - a2a.md
+      - mcp.md
+      - github-copilot.md
+      - copilot-studio.md
+  - Look-up:
+      - cli.md
+      - faults.md
+      - performance.md
+      - migrating.md
+      - reference.md

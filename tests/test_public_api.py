@@ -1,0 +1,75 @@
+"""Each line of public_api.txt is a promise. After adding to the API, run `python -m tests.test_public_api`."""
+
+import importlib
+from pathlib import Path
+
+import click
+import griffe
+import pytest
+
+from agent_cli.main import program
+from tests.support.outside import ROOT
+from tests.support.programs import run_python
+
+LISTING = Path(__file__).with_name("public_api.txt")
+PROVIDERS = "a2a anthropic azure copilot copilot_studio gemini local mcp openai postgres temporal"
+MODULES = ["agent_pipeline", "agent_pipeline.testing", "openapi_plugins"]
+MODULES += [f"agent_providers.{name}" for name in PROVIDERS.split()]
+PROTOCOL_METHODS = {"__init__", "__call__", "__aenter__", "__aiter__", "__anext__", "__add__"}
+
+
+def describe(path, item):
+    if item.is_class:
+        yield f"{path}({', '.join(str(base) for base in item.bases)})"
+        for name, member in sorted(item.all_members.items()):
+            if not name.startswith("_") or name in PROTOCOL_METHODS:
+                yield from describe(f"{path}.{name}", member)
+    elif item.is_function:
+        for form in item.overloads or [item]:
+            signature = form.signature(return_type=True, name=path)
+            yield f"{signature}  # async" if "async" in form.labels else signature
+    else:
+        yield f"{path}: {item.annotation}" if item.annotation else path
+
+
+def describe_command(path, command):
+    yield path
+    for parameter in command.params:
+        yield f"{path} {' '.join(parameter.opts) if isinstance(parameter, click.Option) else parameter.name.upper()}"
+    for name, inner in sorted(getattr(command, "commands", {}).items()):
+        yield from describe_command(f"{path} {name}", inner)
+
+
+def public_api():
+    loader = griffe.GriffeLoader(search_paths=[ROOT, ROOT / "providers"], extensions=griffe.load_extensions())
+    for package in ("agent_pipeline", "openapi_plugins", "agent_providers"):
+        loader.load(package)
+    for name in MODULES:
+        module = loader.modules_collection[name]
+        for export in sorted(module.exports):
+            yield from describe(f"{name}.{export}", module[export])
+    yield from describe_command("agent-pipeline", program)
+
+
+def test_the_public_api_is_that_of_the_listing():
+    listed, actual = set(LISTING.read_text().splitlines()), set(public_api())
+    assert sorted(listed - actual) == [], "These were promised. Programs that use them would break."
+    assert sorted(actual - listed) == [], "These are new. If they are meant to be public, update the listing."
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_every_public_name_exists_and_is_in_the_reference(name):
+    module = importlib.import_module(name)
+    assert all(hasattr(module, export) for export in module.__all__)
+    assert f"::: {name}\n" in (ROOT / "docs/reference.md").read_text()
+
+
+def test_importing_the_library_loads_nothing_heavy():
+    modules = run_python(
+        "-c", "import sys, agent_pipeline, openapi_plugins, agent_providers.openai; print(*sys.modules)"
+    )
+    assert not set(modules.split()) & {"aiohttp", "jsonschema", "numpy", "pydantic", "sqlite3", "click", "rich"}
+
+
+if __name__ == "__main__":
+    LISTING.write_text("".join(f"{line}\n" for line in public_api()))
