@@ -53,7 +53,11 @@ async def _follow(
 
 async def _content(response: httpx.Response, name: str) -> bytes:
     if not response.is_success:
-        hint = " Give an http_client= that has the credentials." if response.status_code in (401, 403) else ""
+        hint = (
+            " Download it first, or give an http_client= that has the credentials."
+            if response.status_code in (401, 403)
+            else ""
+        )
         raise OpenAPIError(f"Cannot fetch {name}: the answer is {response.status_code} {response.reason_phrase}.{hint}")
     declared = response.headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > MOST_BYTES:
