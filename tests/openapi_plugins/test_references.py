@@ -140,7 +140,7 @@ async def test_a_moved_document_counts_as_from_where_it_is():
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        (httpx.Response(401), "401 Unauthorized. Give an http_client"),
+        (httpx.Response(401), "401 Unauthorized. Download it first, or give an http_client"),
         (httpx.Response(200, html="<html>Sign in</html>"), "HTML page"),
         (httpx.Response(200, headers={"Content-Length": str(2**30)}), "too large"),
         (httpx.Response(302, headers={"Location": "https://other.example.com"}), "another origin"),

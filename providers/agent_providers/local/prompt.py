@@ -21,14 +21,14 @@ CALL_START, CALL_END = "<tool_call>", "</tool_call>"
 _TOOL_GUIDE = """\
 ### Tools
 
-You may call one or more functions to assist with the user query.
-You are provided with function signatures within <tools></tools> XML tags:
+You can call functions, one or several, to carry out what the user asks.
+Their signatures are listed in the <tools></tools> XML tags:
 
 <tools>
 %s
 </tools>
 
-For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags.
+To call a function, reply with a json object of its name and arguments inside <tool_call></tool_call> XML tags.
 Pass only the arguments that the user asked for. Never guess an id: if the user gives a name, look its id up first.
 When the results are in and nothing is left to do, answer in one or two plain sentences.
 
