@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,10 @@ def environment(model, tmp_path):
 
 @pytest.fixture
 def command():
-    return COMMAND
+    """The command's path. Ctrl-C reaches it also where a shell runs the tests in the background, ignoring SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield COMMAND
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

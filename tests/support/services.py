@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.outside import program
+from tests.support.outside import absent, program
 
 
 def free_port():
@@ -110,6 +110,16 @@ def postgres():
 def dsn(postgres):
     yield (dsn := postgres.new_database())
     postgres.drop_database(dsn)  # Its files are far quicker to delete before the system has written them out.
+
+
+@pytest.fixture
+def vector_dsn(dsn):
+    import psycopg
+
+    with psycopg.connect(dsn) as connection:
+        if not connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
+            absent("the PostgreSQL on PATH has no pgvector")
+    return dsn
 
 
 @pytest.fixture(scope="session")

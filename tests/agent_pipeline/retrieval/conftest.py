@@ -10,7 +10,7 @@ async def open_index(request, tmp_path):
 
     kind, address = SQLiteIndex, tmp_path / "index.db"
     if request.param == "postgres":
-        kind, address = PostgresIndex, request.getfixturevalue("dsn")
+        kind, address = PostgresIndex, request.getfixturevalue("vector_dsn")
     opened = []
 
     def open_index(embedder=None):

@@ -43,9 +43,9 @@ async def test_the_contract_catches_a_filter_that_comes_after_the_limit():
 
 
 @both
-async def test_both_databases_rank_alike(dsn, embedder):
+async def test_both_databases_rank_alike(vector_dsn, embedder):
     turns, questions = conversations.load("friends")
-    async with SQLiteIndex(":memory:", embedder) as sqlite, PostgresIndex(dsn, embedder) as postgres:
+    async with SQLiteIndex(":memory:", embedder) as sqlite, PostgresIndex(vector_dsn, embedder) as postgres:
         await asyncio.gather(sqlite.add(turns[:250]), postgres.add(turns[:250]))
         for question, _ in questions[:15]:
             assert await found(sqlite, question, limit=3) == await found(postgres, question, limit=3), question
