@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from agent_pipeline import AgentError
 
+MOST_PROBLEMS = 10  # In the message that refuses a call.
 _MOST_CHOICES = 30
 
 

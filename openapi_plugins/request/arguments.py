@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from agent_pipeline import ToolError
 
 from ..document.model import Content
-from ..errors import choices
+from ..errors import MOST_PROBLEMS, choices
 from ..media_types import essence
 from ..schemas.views import Schema, SchemaViews, is_record, types_of
 from .body_schemas import Path
@@ -19,8 +18,6 @@ from .inputs import Input, Inputs
 
 if TYPE_CHECKING:
     from ..schemas.validation import Validator
-
-_MOST_PROBLEMS = 10
 
 
 @dataclass
@@ -49,7 +46,7 @@ class Binder:
             elif each.name == name or each.name not in arguments:
                 given[each] = value
         values = Values({each: self._tidied(each, value) for each, value in given.items() if each.path is None})
-        problems += islice(self._check_outside(values.outside), _MOST_PROBLEMS)
+        problems += self._check_outside(values.outside)
         values.outside |= {each: value for each, value in fixed.items() if each.path is None}
         in_body = {each.path: value for each, value in given.items() if each.path is not None}
         fixed_in_body = {
@@ -61,9 +58,9 @@ class Binder:
             values.media_type, values.content = self._content(values.outside, in_body.get(()))
             if not any(each.path == () for each in inputs.fixed):
                 values.body = self._assembled(in_body, values.content.schema)
-                problems += islice(self._check_body(values.body, values.content.schema, in_body), _MOST_PROBLEMS)
+                problems += self._check_body(values.body, values.content.schema, in_body)
         if problems:
-            raise ToolError(f"Nothing was sent. {'. '.join(dict.fromkeys(problems[:_MOST_PROBLEMS]))}.")
+            raise ToolError(f"Nothing was sent. {'. '.join(dict.fromkeys(problems[:MOST_PROBLEMS]))}.")
         for path, value in fixed_in_body.items():
             values.body = _with(values.body, path, value) if isinstance(values.body, dict) or not path else values.body
         return values
@@ -95,7 +92,7 @@ class Binder:
             # The first that the payload fits, unless that is JSON written as a string by mistake.
             is_mistake = isinstance(payload, str) and payload.lstrip().startswith(("{", "["))
             options = contents.items() if len(contents) > 1 and payload is not None and not is_mistake else ()
-            able = (option for option in options if not any(self._validator.problems(payload, option[1].schema)))
+            able = (option for option in options if not self._validator.problems(payload, option[1].schema))
             return next(able, next(iter(contents.items())))
         fitting = (content for media_type, content in contents.items() if fnmatchcase(chosen, essence(media_type)))
         return chosen, contents.get(chosen) or next(fitting, self._inputs.default_content)

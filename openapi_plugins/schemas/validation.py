@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
+from itertools import islice
 from typing import Any, TypeAlias
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from ..errors import choices
+from ..errors import MOST_PROBLEMS, choices
 from ..request.files import is_content
 from .rendering import clipped
-from .views import Schema, SchemaViews, types_of
+from .views import ALTERNATIVES, Schema, SchemaViews, types_of
 
-Path: TypeAlias = tuple[str | int, ...]
+Problem: TypeAlias = tuple[tuple[str | int, ...], str]
 Keyword: TypeAlias = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 _STANDARD: dict[str, Any] = dict(Draft202012Validator.VALIDATORS)
 _MOST_SHOWN = 200
+# By the ids of a choice and a value. Each alternative of a tree's node asks about the same children, so without
+# these the work would multiply with every level.
+_verdicts: ContextVar[dict[tuple[int, int], list[Problem]]] = ContextVar("verdicts")
 
 
 class Validator:
@@ -30,7 +35,8 @@ class Validator:
             "properties": _properties,
             "required": _required,
             "multipleOf": _multiple_of,
-            "oneOf": self._one_of,
+            "oneOf": self._choice,
+            "anyOf": self._choice,
         }
         self._class = validators.create(
             meta_schema={},
@@ -39,13 +45,15 @@ class Validator:
             applicable_validators=lambda schema: views.view(schema).items(),  # type: ignore[arg-type]
         )
 
-    def problems(self, value: Any, schema: Schema) -> Iterator[tuple[Path, str]]:
-        """Each place in `value` that is wrong, and how."""
+    def problems(self, value: Any, schema: Schema) -> list[Problem]:
+        """The first places in `value` that are wrong, and how."""
+        token = _verdicts.set({})
         try:
-            for error in self._class(schema).iter_errors(value):
-                yield from self._explain(error)
+            return self._explain(self._class(schema).iter_errors(value))
         except RecursionError:
-            yield (), "is nested too deeply"
+            return [((), "is nested too deeply")]
+        finally:
+            _verdicts.reset(token)
 
     def _on_view(self, check: Keyword) -> Keyword:
         def checked(validator: Any, setting: Any, value: Any, schema: Schema) -> Iterator[ValidationError]:
@@ -55,41 +63,45 @@ class Validator:
 
         return checked
 
-    def _one_of(self, validator: Any, branches: list[Schema], value: Any, view: Schema) -> Iterator[ValidationError]:
-        """Real alternatives overlap, so fitting several is wrong only where each was asked for by keys of its own."""
-        errors = [list(validator.descend(value, branch, schema_path=index)) for index, branch in enumerate(branches)]
-        fitting = [branch for branch, found in zip(branches, errors, strict=True) if not found]
-        if not fitting:
-            yield ValidationError("fits no alternative", context=[error for found in errors for error in found])
-        elif isinstance(value, dict):
-            keys = [set(self._views.view(branch).get("required", ())) for branch in fitting]
-            if set.union(*keys) not in keys:
-                rivals = " or ".join(str(sorted(each - set.intersection(*keys))) for each in keys if each)
-                yield ValidationError(f"mixes alternatives: give only one of {rivals}")
+    def _choice(self, validator: Any, branches: list[Schema], value: Any, view: Schema) -> Iterator[ValidationError]:
+        verdicts, key = _verdicts.get(), (id(branches), id(value))
+        if key not in verdicts:
+            verdicts[key] = self._verdict(validator, branches, value, is_exclusive=branches is view.get("oneOf"))
+        return (ValidationError(words, path=path) for path, words in verdicts[key])
 
-    def _explain(self, error: ValidationError) -> Iterator[tuple[Path, str]]:
-        path = tuple(error.absolute_path)
-        if not error.context:
-            yield path, self._words(error)
-            return
-        by_branch: dict[Any, list[ValidationError]] = {}
-        for inner in error.context:
-            by_branch.setdefault(inner.relative_schema_path[0] if inner.relative_schema_path else None, []).append(
-                inner
-            )
-        distance = min(map(_distance, by_branch.values()))
-        nearest = [errors for errors in by_branch.values() if _distance(errors) == distance]
+    def _verdict(self, validator: Any, branches: list[Schema], value: Any, *, is_exclusive: bool) -> list[Problem]:
+        """Real alternatives overlap, so fitting several is wrong only where each was asked for by keys of its own."""
+        failures, keys = [], []
+        for branch in branches:
+            if errors := list(validator.descend(value, branch)):
+                failures.append(errors)
+            elif is_exclusive and isinstance(value, dict):
+                keys.append(set(self._views.view(branch).get("required", ())))
+            else:
+                return []
+        if not keys:
+            return self._nearest(failures)
+        if set.union(*keys) in keys:
+            return []
+        rivals = " or ".join(str(sorted(each - set.intersection(*keys))) for each in keys if each)
+        return [((), f"mixes alternatives: give only one of {rivals}")]
+
+    def _nearest(self, failures: list[list[ValidationError]]) -> list[Problem]:
+        """What is wrong by the alternatives that were most likely meant."""
+        distance = min(map(_distance, failures))
+        nearest = [errors for errors in failures if _distance(errors) == distance]
         if len(nearest) == 1:
-            for inner in nearest[0]:
-                yield from self._explain(inner)
-            return
-        reasons = (next(self._explain(errors[0])) for errors in nearest)
-        told = dict.fromkeys(f"{'.'.join(map(str, at[len(path) :])) or 'it'} {words}" for at, words in reasons)
-        yield path, f"fits none of its alternatives: {clipped(', or '.join(told), 3 * _MOST_SHOWN)}"
+            return self._explain(nearest[0])
+        reasons = self._explain(errors[0] for errors in nearest)
+        told = dict.fromkeys(f"{'.'.join(map(str, path)) or 'it'} {words}" for path, words in reasons)
+        return [((), f"fits none of its alternatives: {clipped(', or '.join(told), 3 * _MOST_SHOWN)}")]
+
+    def _explain(self, errors: Iterable[ValidationError]) -> list[Problem]:
+        return [(tuple(error.path), self._words(error)) for error in islice(errors, MOST_PROBLEMS)]
 
     def _words(self, error: ValidationError) -> str:
         keyword, setting, value = str(error.validator), error.validator_value, error.instance
-        if keyword in ("required", "properties", "oneOf"):
+        if keyword in ("required", "properties", *ALTERNATIVES):
             return error.message
         if keyword == "type":
             return f"must be of type {' or '.join(types_of({'type': setting}))}, not {_shown(value)}"

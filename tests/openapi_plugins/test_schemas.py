@@ -115,3 +115,19 @@ def test_a_huge_enum_is_sampled():
     assert tool.parameters["properties"]["zone"]["description"].startswith("One of 9,000 values, such as ['zone0'")
     with pytest.raises(ToolError, match="must be one of"):
         tool.check({"zone": "mars"})
+
+
+@pytest.mark.parametrize("keyword", ["oneOf", "anyOf"])
+@pytest.mark.parametrize("tagged", [True, False])
+def test_a_deep_tree_of_alternatives_is_checked(keyword, tagged):
+    """Trying each alternative anew at each level would take 4**25 steps."""
+    operands = {"type": "array", "items": ref("Filter")}
+    nodes = [record(op={"const": op} if tagged else STRING, of=operands) for op in ("not", "xor", "or", "and")]
+    tool = tool_of(posting(record(filter=ref("Filter")), schemas={"Filter": {keyword: [*nodes, STRING]}}))
+
+    def tree(leaf, levels=25):
+        return tree({"op": "and", "of": [leaf]}, levels - 1) if levels else {"filter": leaf}
+
+    assert tool.check(tree("red")) == tree("red")
+    with pytest.raises(ToolError, match=r"filter(\.of\[0\]){25} fits none" if tagged else "filter fits none"):
+        tool.check(tree(7))
