@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.markdown import Markdown
@@ -57,6 +58,7 @@ class TurnDisplay:
     def _markdown(self) -> Markdown:
         markdown = Markdown("", hyperlinks=False)
         markdown.parsed = _PARSER.parse(terminal.harmless("".join(self._pieces)))
+        _disarm(markdown.parsed)
         return markdown
 
     def _finish_text(self) -> None:
@@ -71,3 +73,10 @@ class TurnDisplay:
         console.print(
             line, style=style, no_wrap=console.is_terminal, overflow="ellipsis", soft_wrap=not console.is_terminal
         )
+
+
+def _disarm(tokens: list[Token]) -> None:
+    """The parser decodes entities, and the percent escapes of a link, and so brings controls back."""
+    for token in tokens:
+        token.content = terminal.harmless(token.content)
+        _disarm(token.children or [])

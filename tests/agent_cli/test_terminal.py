@@ -47,3 +47,8 @@ def test_ctrl_c_stops_the_turn_and_keeps_the_conversation(chat, model, lights):
     say(chat, "And?", "Still here.")
     assert model.requests[-1]["messages"][1]["content"] == "Hello."
     assert lights.lights[3]["isOn"]
+
+
+def test_markdown_cannot_spell_an_escape(chat, model):
+    model.script("<http://a.test/%1B%5D0;title%07> and &#x202e;back")
+    say(chat, "hi", r"http://a.test/\u001b]0;title\u0007", r"\u202eback")
