@@ -122,8 +122,12 @@ class _Handler(BaseHTTPRequestHandler):
             reply = _unpaired(request) or _render(Say(reply) if isinstance(reply, str) else reply, request, number)
         if reply is HANG_UP:
             self.close_connection = True
-        else:
+            return
+        try:
             self._send(reply)
+        except ConnectionError:  # The client was quicker than the rest of the reply.
+            server.client_left.set()
+            raise
 
     def _send(self, reply):
         self.send_response(reply.status)
