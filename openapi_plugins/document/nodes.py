@@ -114,11 +114,17 @@ class Node:
             yield root
             yield from self.lineage()  # A schema that was pasted in with its own $defs.
             yield Node(files.first.data, files.first)  # A part that was cut out of the main file.
-        elif named := self._named(address):
+        elif named := self._identified(address) or self._named(address):
             yield named
         else:
             file = files.open(address, self.file)
             yield Node(file.data, file)
+
+    def _identified(self, address: str) -> Node | None:
+        """This file or the first one, if the address is its `$self`, which may be far from where it is kept."""
+        roots = [Node(file.data, file) for file in (self.file, self.file.files.first)]
+        absolute = _joined(roots[0]["$self"].text(), address)
+        return next((root for root in roots if root["$self"].text() == absolute), None)
 
     def _named(self, name: str) -> Node | None:
         """The schema of this file that has the `$id` or the `#anchor`."""

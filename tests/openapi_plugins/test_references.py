@@ -154,3 +154,15 @@ async def test_a_failed_fetch_names_the_cause_and_no_secret(answer, words, caplo
         await OpenAPIPlugin.load(URL + "?token=hunter2hunter2", http_client=wire.client)
     assert "hunter2" not in str(failure.value) + caplog.text
     assert len(wire.requests) == 1
+
+
+@pytest.mark.parametrize("address", ["https://example.com/specs/pets", "pets", "/specs/pets"])
+def test_a_document_is_found_by_its_self(tmp_path, address):
+    top = {"openapi": "3.2.0", "$self": "https://example.com/specs/pets"}
+    schemas = {"Pet": {"allOf": [{"$ref": "part.json"}]}, "Named": PET}
+    files = {
+        "api.json": posting({"$ref": f"{address}#/components/schemas/Pet"}, top=top, schemas=schemas),
+        "part.json": {"$ref": f"{top['$self']}#/components/schemas/Named"},
+    }
+    parsed = parse_openapi(write(tmp_path, files))
+    assert (arguments(parsed), parsed.warnings) == (["name"], [])

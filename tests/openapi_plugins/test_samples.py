@@ -24,6 +24,8 @@ def test_the_agent_turns_on_the_light(model):
         ),
         ("credentials", "the-key - -\nadas-key - -\n- Bearer fresh-token -\n- - ", 1),
         ("streams", "{'stored': 12}", 1),
+        ("references", "['isOn', ", 2),
+        ("references", "cannot be followed", 2),
     ],
 )
 def test_the_sample_prints(name, text, times):
