@@ -10,7 +10,7 @@ from urllib.parse import quote_plus
 from agent_pipeline import File, ToolError
 
 from ..document.model import Content, Encoding
-from ..media_types import BINARY, JSON, essence, kind_of
+from ..media_types import BINARY, JSON, MULTIPART, essence, kind_of
 from ..schemas.views import Schema, SchemaViews, types_of
 from .files import FILE_AS_TEXT, Upload, as_upload, is_content
 from .styles import Pair, is_undefined, json_text, pairs, percent_encoded, reserved_kept, text_of
@@ -24,8 +24,11 @@ def encode_body(value: Any, media_type: str, content: Content, views: SchemaView
     """The `Content-Type` and the body."""
     kind = kind_of(media_type)
     if views.view(content.schema).get("format") == "binary":
-        upload = as_upload(value)
-        return _file_type(upload, media_type), upload.content
+        if essence(media_type) != MULTIPART:
+            upload = as_upload(value)
+            return _file_type(upload, media_type), upload.content
+        # The document forgot to name the form's one field.
+        value, content = {"file": value}, Content(schema={"properties": {"file": content.schema}})
     if kind == "multipart":
         return _multipart(value, media_type, content, views)
     if kind == "form":

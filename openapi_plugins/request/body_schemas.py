@@ -41,7 +41,9 @@ def _schema_for(media_type: str, content: Content, views: SchemaViews) -> Schema
         return content.schema
     if kind == "form":
         return content.schema if types or has_alternatives(view) else view | {"type": "object"}
-    if kind == "multipart":
+    if kind == "multipart" and not is_file(view):
+        if types and not {"object", "array"} & {*types}:  # No form is a scalar, so its fields are unknown.
+            return {"type": "object"}
         return _rewritten(content.schema, views, lambda level: _with_files(level, content, views))
     if kind == "lines" and "string" not in types:
         return content.schema if "array" in types else {"type": "array", "items": content.schema}

@@ -41,7 +41,7 @@ def file_schema(description: str) -> Schema:
 
 
 def is_file(view: Schema) -> bool:
-    if "binary" in (view.get("format"), view.get("contentEncoding")):
+    if view.get("format") in ("binary", "file") or view.get("contentEncoding") == "binary":
         return "array" not in types_of(view)
     return "contentMediaType" in view and "contentEncoding" not in view and kind_of(view["contentMediaType"]) != "json"
 

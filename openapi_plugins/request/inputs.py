@@ -85,10 +85,7 @@ class Inputs:
 
     def schema(self) -> Schema:
         """Still with the document's references."""
-        properties = {
-            name: {"allOf": [each.schema], "description": each.description} if each.description else each.schema
-            for name, each in self.visible.items()
-        }
+        properties = {name: self._shown(each) for name, each in self.visible.items()}
         has_body = any(each.path for each in self.fixed)
         required = [
             name for name, each in self.visible.items() if each.required or (has_body and each.required_in_body)
@@ -104,6 +101,13 @@ class Inputs:
             if least > 0:
                 schema["minProperties"] = least + sum(self.visible[name].path is None for name in required)
         return schema | {"additionalProperties": self.extra_properties}
+
+    def _shown(self, each: Input) -> Schema:
+        """`readOnly` speaks of a property. An id's schema often has it, and serves a path parameter too."""
+        schema = each.schema
+        if "readOnly" in (view := self._views.view(schema)):
+            schema = {keyword: value for keyword, value in view.items() if keyword != "readOnly"}
+        return {"allOf": [schema], "description": each.description} if each.description else schema
 
     def _of_parameter(self, parameter: Parameter) -> Input:
         schema = parameter.schema

@@ -116,3 +116,16 @@ async def test_a_swagger_file_makes_the_form_multipart():
     source = {"swagger": "2.0", "host": "example.com", "paths": document("post", parameters=fields)["paths"]}
     parts = parts_of(await sent(source, {"f": "a", "n": [1, 2]}))
     assert parts == [("f", "f", "application/octet-stream", b"a"), ("n", None, None, b"1,2")]
+
+
+@pytest.mark.parametrize("file", [STRING | {"format": "binary"}, {"type": "object", "format": "file"}])
+@pytest.mark.parametrize("is_named", [True, False])
+async def test_a_form_with_one_file_is_a_form(file, is_named):
+    source = posting(record(file=file) if is_named else file, "multipart/form-data")
+    request = await sent(source, {"file" if is_named else "payload": {"filename": "a.txt", "text": "Hello"}})
+    assert parts_of(request) == [("file", "a.txt", "text/plain", b"Hello")]
+
+
+async def test_a_form_that_is_declared_as_a_string_takes_any_fields():
+    request = await sent(posting(STRING, "multipart/form-data"), {"payload": {"to": "fi"}})
+    assert parts_of(request) == [("to", None, None, b"fi")]

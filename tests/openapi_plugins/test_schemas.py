@@ -131,3 +131,12 @@ def test_a_deep_tree_of_alternatives_is_checked(keyword, tagged):
     assert tool.check(tree("red")) == tree("red")
     with pytest.raises(ToolError, match=r"filter(\.of\[0\]){25} fits none" if tagged else "filter fits none"):
         tool.check(tree(7))
+
+
+@pytest.mark.parametrize("schema", [ref("Id"), {"allOf": [ref("Id")]}, INTEGER | {"readOnly": True}])
+def test_only_a_property_can_be_read_only(schema):
+    parameters = [parameter("id", "path", schema, description="Which."), parameter("after", "query", schema)]
+    source = posting(schema, path="/things/{id}", parameters=parameters, schemas={"Id": INTEGER | {"readOnly": True}})
+    shown = tool_of(source).parameters
+    assert [shown["properties"][name]["type"] for name in ("id", "after", "payload")] == ["integer"] * 3
+    assert shown["required"] == ["id", "payload"]
