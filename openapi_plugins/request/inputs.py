@@ -176,7 +176,8 @@ class Inputs:
                 if schema is False:
                     continue
                 inner, place = self._views.view(schema), (*path, name)
-                is_branch = is_flat and is_record(inner) and inner["properties"] not in ancestors
+                has_leaves = is_record(inner) and any(member is not False for member in inner["properties"].values())
+                is_branch = is_flat and has_leaves and inner["properties"] not in ancestors
                 is_named = place in body._edits and body._edits[place].argument_name
                 if is_branch and not is_named and (count := count + len(inner["properties"])) <= _MOST_LEAVES:
                     waiting.append((place, inner, is_needed and name in required, [*ancestors, inner["properties"]]))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeAlias
 
 from jsonschema import Draft202012Validator, ValidationError, validators
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from ..errors import MOST_PROBLEMS, choices
 from ..request.files import is_content
@@ -35,6 +38,7 @@ class Validator:
             "properties": _properties,
             "required": _required,
             "multipleOf": _multiple_of,
+            "pattern": _pattern,
             "oneOf": self._choice,
             "anyOf": self._choice,
         }
@@ -137,6 +141,21 @@ def _multiple_of(validator: Any, step: float, value: Any, view: Schema) -> Itera
         and Fraction(repr(value)) % Fraction(repr(step))
     ):
         yield ValidationError("is not a multiple")
+
+
+def _pattern(validator: Any, pattern: str, value: Any, view: Schema) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matcher(pattern)(value):
+        yield ValidationError("does not match")
+
+
+@lru_cache(1024)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """pydantic's engine takes linear time. Under `re`, a real pattern such as `^(\\w+ ?)*$` hangs on one wrong name."""
+    plain = re.sub(r"\\([<>])|(\\.)", r"\1\2", pattern)  # It would read \< as the start of a word.
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=plain)).isinstance_python
+    except SchemaError:  # It has no look-around and no back-references.
+        return re.compile(pattern).search
 
 
 def _distance(errors: list[ValidationError]) -> int:

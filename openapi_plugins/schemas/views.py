@@ -79,6 +79,8 @@ class SchemaViews:
             rest = view.pop("unevaluatedProperties")
             if not view.keys() & {*ALTERNATIVES, "if", "dependentSchemas"}:
                 view.setdefault("additionalProperties", rest)
+        if "properties" in view and view.get("additionalProperties") is False:
+            _allow_required(view)
         if "const" in view:
             view.pop("enum", None)
         if view.pop("nullable", False):
@@ -144,6 +146,12 @@ def _both(first: Any, second: Any) -> Any:
     if first is False or second is True or first == second:
         return first
     return second if first is True or second is False else {"allOf": [second, first]}
+
+
+def _allow_required(view: Schema) -> None:
+    """No value fits a closed object that requires a property which it forgot to list."""
+    if forgotten := [name for name in view.get("required", ()) if name not in view["properties"]]:
+        view["properties"] = view["properties"] | {name: {} for name in forgotten}
 
 
 def _allow_null(view: Schema) -> None:

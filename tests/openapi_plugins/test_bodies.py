@@ -129,3 +129,16 @@ async def test_a_form_with_one_file_is_a_form(file, is_named):
 async def test_a_form_that_is_declared_as_a_string_takes_any_fields():
     request = await sent(posting(STRING, "multipart/form-data"), {"payload": {"to": "fi"}})
     assert parts_of(request) == [("to", None, None, b"fi")]
+
+
+@pytest.mark.parametrize("mode", ["auto", "flat"])
+@pytest.mark.parametrize(
+    ("schema", "arguments"),
+    [
+        (record(["state"], state=record(id=STRING | {"readOnly": True})), {"state": {}}),
+        (record(["unlisted"], name=STRING) | {"additionalProperties": False}, {"unlisted": 1}),
+    ],
+)
+async def test_what_a_body_requires_can_be_given(schema, arguments, mode):
+    assert tool_of(posting(schema), payload=mode).parameters["required"] == list(arguments)
+    assert json.loads((await sent(posting(schema), arguments, payload=mode)).content) == arguments

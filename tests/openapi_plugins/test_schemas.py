@@ -140,3 +140,20 @@ def test_only_a_property_can_be_read_only(schema):
     shown = tool_of(source).parameters
     assert [shown["properties"][name]["type"] for name in ("id", "after", "payload")] == ["integer"] * 3
     assert shown["required"] == ["id", "payload"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "right", "wrong"),
+    [
+        (r"^(\w+ ?)*$", "two words", "a" * 60 + "!"),  # 2**60 steps for an engine that backtracks.
+        ("^[a-z]+$", "abc", "abc\n"),
+        ("b", "abc", "a\ud800c"),
+        (r"^\<a\\<\>$", r"<a\<>", "a"),
+        ("^(?!admin)", "ada", "admin"),
+    ],
+)
+def test_patterns(pattern, right, wrong):
+    tool = tool_of(posting(record(name=STRING | {"pattern": pattern})))
+    assert tool.check({"name": right}) == {"name": right}
+    with pytest.raises(ToolError, match="breaks pattern"):
+        tool.check({"name": wrong})
