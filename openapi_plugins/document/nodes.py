@@ -139,7 +139,7 @@ class Node:
         node = self
         for token in fragment.removeprefix("/").split("/") if fragment else ():
             key = token.replace("~1", "/").replace("~0", "~")
-            if not node[key]:
+            if not node[key] and (node is not self or self.parent is None):  # A start may be the reference itself.
                 node = node._followed(hops + 1)
             if isinstance(node.value, list) and key.isdecimal() and int(key) < len(node.value):
                 node = Node(node.value[int(key)], node.file, node, key)

@@ -71,7 +71,13 @@ def test_a_dict_from_another_yaml_loader_is_taken_and_left_alone():
 
 @pytest.mark.parametrize(
     ("written", "meant"),
-    [('"a\x85b\x07c"', "a b c"), (r'"\ud83d\udd25"', "🔥"), (">-\n        \t\n        a", "a"), ("!!str 12", "12")],
+    [
+        ('"a\x85b\x07c"', "a b c"),
+        (r'"\ud83d\udd25"', "🔥"),
+        (">-\n        \t\n        a", "a"),
+        ("!!str 12", "12"),
+        (">-\n        \t\n        a\n      description: b\tc\t", "a"),
+    ],
 )
 def test_yaml_that_libyaml_alone_would_refuse(written, meant):
     text = f"openapi: 3.0.0\npaths:\n  /a:\n    get:\n      summary: {written}\n"

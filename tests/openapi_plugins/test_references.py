@@ -166,3 +166,18 @@ def test_a_document_is_found_by_its_self(tmp_path, address):
     }
     parsed = parse_openapi(write(tmp_path, files))
     assert (arguments(parsed), parsed.warnings) == (["name"], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Missing", "nothing is there"), ("Pet/missing", "nothing is there"), ("Loop", "back to itself")],
+)
+def test_a_warning_tells_a_dangling_reference_from_a_loop(name, cause):
+    schemas = {"Pet": PET, "Loop": ref("Loop")}
+    [warning] = parse_openapi(document(parameters=[ref(name)], schemas=schemas)).warnings
+    assert cause in warning
+
+
+def test_a_dangling_reference_to_a_schema_says_so():
+    [warning] = parse_openapi(posting(ref("Missing"))).warnings
+    assert "'#/components/schemas/Missing' cannot be followed: nothing is there" in warning
