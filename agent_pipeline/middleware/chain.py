@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..contexts import ConversationContext
 from ..errors import AgentError
 from ..parts import Text
 from ..responses import AgentResponse, Response
-from .marks import Middleware, is_live, name_of
+from .marks import Middleware, is_live, name_of, unmarked
 from .relay import Relay
 
 C = TypeVar("C")
@@ -27,72 +27,43 @@ def chain(
         if not callable(item):
             hint = " A context provider has as_agent_middleware() and as_chat_middleware()."
             raise TypeError(f"{name_of(item)} is not a middleware, an async function of (ctx, call_next).{hint}")
-        handler = (_StreamingLink if issubclass(returns, Response) else _Link)(item, handler, returns).run
+        handler = _Link(item, handler, returns).run
     return handler
 
 
 class _Link:
+    """One middleware. At the agent and chat levels, it must mean the same whether or not someone listens."""
+
     def __init__(self, middleware: Callable[..., Any], inner: Handler, returns: type) -> None:
-        self._middleware = middleware
+        self._middleware = unmarked(middleware)
         self._inner = inner
-        self._returns = returns
+        self._returns: Any = returns
         self._name = f"The middleware {name_of(middleware)}"
+        self._live = is_live(middleware)
+        self._can_stream = issubclass(returns, Response)
+        self._announces_calls = returns is AgentResponse
 
-    def run(self, ctx: Any) -> Awaitable[Any]:
-        return self._call(ctx, self._inner)
-
-    async def _call(self, ctx: Any, call_next: Handler) -> Any:
+    async def run(self, ctx: Any) -> Any:
+        """One coroutine, since every wake-up of the run passes through all that enclose it."""
+        relay = Relay.over(ctx.emit) if self._can_stream and ctx.emit else None
+        since, call_next = len(relay.sent) if relay else 0, self._inner
+        if relay and self._live:
+            call_next = _LiveNext(self._inner, relay, self._name).call
+            ctx = ctx if ctx.emit is relay else ctx.replace(emit=relay)
+        elif relay:
+            self._warn_if_unmarked()
+            ctx = ctx.replace(emit=None)  # Nothing can leak from a run to which nobody listens.
         result = self._middleware(ctx, call_next)
         while not isinstance(result, self._returns):
-            if not inspect.isawaitable(result):
+            if not hasattr(result, "__await__"):
                 raise TypeError(
                     f"{self._name} returned {'None' if result is None else type(result).__name__}. "
                     f"It must return {self._returns.__name__}, as with `return await call_next(ctx)`."
                 )
             result = await result
+        if relay and not relay.has_settled(since, result.messages, self._announces_calls):
+            await relay.settle(since, result.messages, self._name, calls=self._announces_calls)
         return result
-
-
-class _StreamingLink(_Link):
-    """An agent or chat middleware, which must mean the same whether or not someone listens."""
-
-    def __init__(self, middleware: Callable[..., Any], inner: Handler, returns: type) -> None:
-        super().__init__(middleware, inner, returns)
-        self._live = is_live(middleware)
-        self._is_agent_level = returns is AgentResponse
-
-    def run(self, ctx: ConversationContext) -> Awaitable[Any]:
-        return self._call(ctx, self._inner) if ctx.emit is None else self._stream(ctx, Relay.over(ctx.emit))
-
-    async def _stream(self, ctx: ConversationContext, relay: Relay) -> Any:
-        since = len(relay.sent)
-        if self._live:
-            response = await self._call(ctx if ctx.emit is relay else ctx.replace(emit=relay), self._once_heard(relay))
-        else:
-            self._warn_if_unmarked()
-            # Nothing can leak from a run to which nobody listens.
-            response = await self._call(ctx.replace(emit=None), self._inner)
-        await relay.settle(since, response.messages, self._name, calls=self._is_agent_level)
-        return response
-
-    def _once_heard(self, relay: Relay) -> Handler:
-        heard = False
-
-        async def call_next(ctx: ConversationContext) -> Any:
-            nonlocal heard
-            if heard:
-                raise AgentError(f"{self._name} retried after output had left. Mark it @buffered to retry in a stream.")
-            before = len(relay.sent)
-            own = Relay(ctx.emit) if ctx.emit and ctx.emit is not relay else None
-            try:
-                response = await self._inner(ctx.replace(emit=own) if own else ctx)
-            finally:
-                heard = len(relay.sent) > before
-            if own:  # The middleware's own emit has had its say on these, so they are not sent again.
-                relay.sent += [part for part in own.sent if not isinstance(part, Text)]
-            return response
-
-        return call_next
 
     def _warn_if_unmarked(self) -> None:
         if self._live is None:
@@ -102,3 +73,27 @@ class _StreamingLink(_Link):
                 "Mark it @live to let updates through at once, or @buffered to hold them on purpose.",
                 stacklevel=1,
             )
+
+
+@dataclass(slots=True)
+class _LiveNext:
+    """What lies inside a live middleware, for one streamed call of it."""
+
+    inner: Handler
+    relay: Relay
+    author: str
+    was_heard: bool = False
+
+    async def call(self, ctx: ConversationContext) -> Any:
+        if self.was_heard:
+            raise AgentError(f"{self.author} retried after output had left. Mark it @buffered to retry in a stream.")
+        relay = self.relay
+        before = len(relay.sent)
+        own = Relay(ctx.emit) if ctx.emit and ctx.emit is not relay else None
+        try:
+            response = await self.inner(ctx.replace(emit=own) if own else ctx)
+        finally:
+            self.was_heard = len(relay.sent) > before
+        if own:  # The middleware's own emit has had its say on these, so they are not sent again.
+            relay.sent += [part for part in own.sent if not isinstance(part, Text)]
+        return response

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from functools import update_wrapper
+from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
+from weakref import WeakKeyDictionary
 
 from ..contexts import AgentContext, ChatContext, FunctionContext
 from ..parts import ToolResult
@@ -31,6 +33,7 @@ Middleware: TypeAlias = Callable[[C, Next], Awaitable[R]]
 """An async function of `(ctx, call_next)`. The two type arguments are the level's context and response."""
 
 _MARK = "__streams_live__"
+_ORIGINALS: WeakKeyDictionary[object, Callable[..., Any]] = WeakKeyDictionary()
 
 
 def live(middleware: M) -> M:
@@ -53,7 +56,13 @@ def _marked(middleware: M, is_live: bool) -> M:
         return middleware(*args, **kwargs)
 
     setattr(update_wrapper(marked, middleware), _MARK, is_live)
+    _ORIGINALS[marked] = middleware
     return cast(M, marked)
+
+
+def unmarked(middleware: Callable[..., Any]) -> Callable[..., Any]:
+    """What a mark was put on, which saves a call."""
+    return _ORIGINALS.get(middleware, middleware) if isinstance(middleware, FunctionType) else middleware
 
 
 def is_live(middleware: Callable[..., Any]) -> bool | None:

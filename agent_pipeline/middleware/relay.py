@@ -26,10 +26,13 @@ class Relay:
         self.sent.append(update.part)
         return self._emit(update)
 
+    def has_settled(self, since: int, messages: Sequence[Message], calls: bool) -> bool:
+        """Most middleware returns what it got, which the layer inside has just settled."""
+        return self._settled == (since, len(self.sent), calls, messages)
+
     async def settle(self, since: int, messages: Sequence[Message], author: str, *, calls: bool = True) -> None:
         """Emit whatever `messages` hold beyond the parts that were sent from position `since` on."""
-        # Most middleware returns what it got, which the layer inside has just settled.
-        if self._settled != (since, len(self.sent), calls, messages):
+        if not self.has_settled(since, messages, calls):
             await self._emit_rest(self.sent[since:], messages, author, calls)
             self._settled = (since, len(self.sent), calls, messages)
 
