@@ -3,9 +3,11 @@
 import argparse
 import asyncio
 import gc
+import multiprocessing
 import os
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from itertools import count
 from pathlib import Path
@@ -21,6 +23,7 @@ from .peers.processes import scripted_server
 from .peers.worker import cpu_ms_each, expect
 
 Action = Callable[[], Awaitable[None]]
+SPANS: Counter[str] = Counter()
 
 
 @live
@@ -56,7 +59,7 @@ def large_api(operations: int) -> OpenAPIPlugin:
     return OpenAPIPlugin(document, name="large", server_url="http://127.0.0.1")
 
 
-async def compare(actions: dict[str, Action], rounds: int, seconds: float) -> dict[str, float]:
+async def compare(actions: dict[str, Action], rounds: int, seconds: float) -> None:
     """Prints each beside the first. Ratios are taken within a round, so that a drifting machine cancels out."""
     samples: dict[str, list[float]] = {name: [] for name in actions}
     for action in actions.values():
@@ -68,7 +71,6 @@ async def compare(actions: dict[str, Action], rounds: int, seconds: float) -> di
     for name, times in samples.items():
         ratio = median(time / plain for time, plain in zip(times, base, strict=True))
         print(f"{name:52} {median(times):7.2f} ms  x{ratio:.2f}", flush=True)
-    return {name: median(times) for name, times in samples.items()}
 
 
 async def features(port: int, folder: str, rounds: int, seconds: float, operations: int) -> None:
@@ -90,8 +92,18 @@ async def features(port: int, folder: str, rounds: int, seconds: float, operatio
     await compare(streamed, rounds, seconds)
 
 
-async def telemetry(port: int, rounds: int, seconds: float) -> None:
-    """The SDK cannot be turned off again, so the rounds with it follow those without."""
+def telemetry(port: int, rounds: int, seconds: float) -> None:
+    """The SDK cannot be turned off again, so a process with it and one without take turns."""
+    fresh = multiprocessing.get_context("spawn")
+    with fresh.Pool(1) as plain, fresh.Pool(1, _turn_on_sdk) as traced:
+        pairs = [[pool.apply(_one_round, (port, seconds)) for pool in (plain, traced)] for _ in range(rounds)]
+    expect({(without[1], with_sdk[1]) for without, with_sdk in pairs}, {(0, 6)})
+    more = median(with_sdk[0] - without[0] for without, with_sdk in pairs)
+    print(f"{'A run with tools':52} {median(without[0] for without, _ in pairs):7.2f} ms")
+    print(f"{'  with the OpenTelemetry SDK on':52} {more:+7.2f} ms")
+
+
+def _turn_on_sdk() -> None:
     from opentelemetry import metrics, trace
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import InMemoryMetricReader
@@ -99,21 +111,26 @@ async def telemetry(port: int, rounds: int, seconds: float) -> None:
     from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
     class Counting(SpanExporter):
-        spans = 0
-
         def export(self, spans: Any) -> SpanExportResult:
-            self.spans += len(spans)
+            SPANS["ended"] += len(spans)
             return SpanExportResult.SUCCESS
 
-    action, exporter, provider = running(make_agent(port)), Counting(), TracerProvider()
-    [without] = (await compare({"A run with tools": action}, rounds, seconds)).values()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(Counting()))
     trace.set_tracer_provider(provider)
     metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
-    await action()
-    expect(exporter.spans, 6)
-    traced = median([await cpu_ms_each(action, seconds) for _ in range(rounds)])
-    print(f"{'  with the OpenTelemetry SDK on':52} {traced:7.2f} ms  {traced - without:+.2f} ms")
+
+
+def _one_round(port: int, seconds: float) -> tuple[float, int]:
+    """The CPU time and the spans of a run."""
+
+    async def measure() -> tuple[float, int]:
+        SPANS.clear()
+        await (action := running(make_agent(port)))()
+        spans = SPANS["ended"]
+        return await cpu_ms_each(action, seconds), spans
+
+    return asyncio.run(measure())
 
 
 async def soak(port: int, runs: int) -> None:
@@ -141,11 +158,11 @@ async def main() -> None:
     parser.add_argument("--smallest", action="store_true")
     parser.add_argument("--runs", type=int, default=100_000, help="how many runs the process must stay level over")
     options = parser.parse_args()
-    rounds, seconds, operations, runs = (1, 0, 10, 1000) if options.smallest else (31, 0.1, 1000, options.runs)
+    rounds, seconds, operations, runs = (1, 0, 10, 1000) if options.smallest else (101, 0.1, 1000, options.runs)
     with scripted_server() as port, tempfile.TemporaryDirectory() as folder:
         await soak(port, runs)
         await features(port, folder, rounds, seconds, operations)
-        await telemetry(port, rounds, seconds)
+        telemetry(port, rounds, seconds)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from ..resources import Closing
@@ -45,7 +44,7 @@ async def embedded(embedder: Embedder | None, texts: Sequence[str]) -> Vectors |
     return await unit_vectors(embedder, texts)
 
 
-def embeddings_span(model: str, provider: str) -> AbstractContextManager[Operation]:
+def embeddings_span(model: str, provider: str) -> Operation:
     """The span that an embedder opens around each call of its model."""
     attributes = {"gen_ai.request.model": model, "gen_ai.provider.name": provider}
     return operation("embeddings", model, attributes, is_model=True)

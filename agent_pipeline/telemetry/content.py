@@ -24,11 +24,12 @@ def _mode() -> str:
 
 
 def is_captured_on(operation: Operation) -> bool:
-    return _mode() in _ON_SPANS and operation.is_recording
+    return operation.is_recording and _mode() in _ON_SPANS
 
 
 def capture(operation: Operation, ctx: ConversationContext, response: Response | None, *, is_model: bool) -> None:
-    on_span, in_event = is_captured_on(operation), is_model and _mode() in _IN_EVENTS
+    mode = _mode()
+    on_span, in_event = operation.is_recording and mode in _ON_SPANS, is_model and mode in _IN_EVENTS
     if not (on_span or in_event):
         return
     content: dict[str, Any] = {"gen_ai.input.messages": [_message(message) for message in ctx.messages]}
