@@ -73,9 +73,11 @@ def growth(name, make, operations):
             (path := Path(folder, "document.json")).write_text(json.dumps(make(times)))
             runs.append(measure_ours(path, operations * times))
     small, large = runs
+    own = (large["seconds"] - large["collecting"]) / (small["seconds"] - small["collecting"])
     print(
         f"{name}, {operations} to {operations * 10} operations: "
-        f"{small['seconds']:.2f} to {large['seconds']:.2f} s ({large['seconds'] / small['seconds']:.1f}x), "
+        f"{small['seconds']:.2f} to {large['seconds']:.2f} s ({large['seconds'] / small['seconds']:.1f}x, "
+        f"{own:.1f}x without garbage collection), {large['written'] / small['written']:.1f}x the schemas' size, "
         f"{small['added']:.0f} to {large['added']:.0f} MB added ({large['added'] / max(small['added'], 1):.1f}x)"
     )
 

@@ -1,6 +1,7 @@
 """One measurement, in a process of its own: `worker.py ours|fastmcp FILE`. Imports are not timed."""
 
 import asyncio
+import gc
 import json
 import re
 import sys
@@ -38,7 +39,10 @@ def peak_megabytes():
 
 if __name__ == "__main__":
     load = {"ours": ours, "fastmcp": fastmcp}[sys.argv[1]]()
+    pauses = []  # The collector's starts and stops, in turn.
+    gc.callbacks.append(lambda phase, info: pauses.append(time.process_time()))
     before, started = peak_megabytes(), time.process_time()
     schemas = load(Path(sys.argv[2]))
     seconds, peak = time.process_time() - started, peak_megabytes()
-    print(json.dumps({"tools": len(schemas), "seconds": seconds, "megabytes": peak, "added": peak - before}))
+    run = {"tools": len(schemas), "seconds": seconds, "collecting": sum(pauses[1::2]) - sum(pauses[::2])}
+    print(json.dumps(run | {"megabytes": peak, "added": peak - before, "written": len(json.dumps(schemas))}))
