@@ -69,9 +69,10 @@ def list_tools(apis: Apis, as_json: bool) -> None:
 @api_flags
 def show(apis: Apis, operation: str) -> None:
     """Print a tool's name, description and schema. OPERATION is its id, its name or "METHOD /path"."""
-    tool = _plugin(apis).tool(operation)
+    tool = (plugin := _plugin(apis)).tool(operation)
     definition = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     terminal.write(terminal.as_json(definition, indent=2))
+    report_warnings(plugin)
 
 
 @openapi.command()

@@ -44,4 +44,10 @@ def _parse(text: str, name: str, warn: Callable[[str], None]) -> Any:
             pass  # YAML also has braces, and forgives a trailing comma.
     from .yaml12 import load_yaml
 
-    return load_yaml(text, name, warn)
+    try:
+        return load_yaml(text, name, warn)
+    except OpenAPIError as error:
+        if not (comment := re.search(r"^[ \t]*/[/*]", text, re.MULTILINE)):
+            raise
+        line = text.count("\n", 0, comment.start()) + 1
+        raise OpenAPIError(f"{error} Line {line} looks like a comment, which JSON cannot have.") from None

@@ -75,3 +75,9 @@ def test_a_mistake_is_one_line(cli, arguments, status, complaint):
     [line] = cli("openapi", "call", "shop.yaml", "--dry-run", *arguments, status=status).stderr.splitlines()
     assert complaint in line
     assert "hunter2" not in line
+
+
+def test_show_tells_of_what_was_mended(cli, tmp_path):
+    (tmp_path / "odd.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/a": {"get": {}}}}))
+    done = cli("openapi", "show", "odd.json", "GET /a", "--server-url", "http://127.0.0.1:9")
+    assert "there is no operationId" in done.stderr

@@ -109,6 +109,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         (b"a:\n\tb: 1", r"line 2, column 1, which has '\\t'"),
         (b"a: 1\n---\nb: 2", "2 YAML documents"),
         (b"a: &a [*a]", "contains itself"),
+        (b'{\n  // Ours.\n  "openapi": "3.1.0"\n}', "Line 2 looks like a comment"),
         (BOMB.encode(), "aliases.*limit"),
         (b"[" * 100_000, "nested too deeply"),
         (b"[" * 300 + b"]" * 300, "nested too deeply"),
