@@ -23,11 +23,13 @@ from .engine import Engine, engine_for
 from .grammar import reply_grammar
 from .guesses import first_guess, look_ups
 from .options import demanded_tools, offered_tools, thinks
-from .prompt import Prompt, refuse_media
+from .prompt import CALL_START, Prompt, refuse_media
 from .reply import Reply
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _DEFAULT_MAX_OUTPUT_TOKENS = 2048
+# When the default model says "done" without acting, a call is mostly under 2 logits behind. In small talk, far more.
+_CALL_BIAS = 3.0
 
 
 class LocalClient(RawChatClient):
@@ -67,7 +69,7 @@ class LocalClient(RawChatClient):
     async def _complete(self, ctx: ChatContext, demanded: Sequence[Tool]) -> ChatResponse:
         engine = await self._loaded_engine()
         reply = Reply(may_call=bool(offered_tools(ctx)))
-        async with aclosing(engine.generate(_request(ctx, demanded, engine.control_tokens))) as chunks:
+        async with aclosing(engine.generate(_request(ctx, demanded, engine))) as chunks:
             async for chunk in chunks:
                 delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason
                 for part in reply.read(delta.content or "", delta.reasoning_content or "", last=bool(reason)):
@@ -89,15 +91,22 @@ class LocalClient(RawChatClient):
         return engine
 
 
-def _request(ctx: ChatContext, demanded: Sequence[Tool], control_tokens: Mapping[str, int]) -> dict[str, Any]:
-    options = ctx.options
+def _request(ctx: ChatContext, demanded: Sequence[Tool], engine: Engine) -> dict[str, Any]:
+    options, control_tokens = ctx.options, engine.control_tokens
     grammar = reply_grammar(ctx, demanded, control_tokens)
     return {
-        "messages": Prompt(control_tokens).turns(ctx),
+        "messages": Prompt(control_tokens, engine.chat_template).turns(ctx),
         "temperature": options.temperature or 0,
         "max_tokens": options.max_output_tokens or _DEFAULT_MAX_OUTPUT_TOKENS,
         "enable_thinking": thinks(ctx),
         "grammar": grammar,
         "grammar_type": "lark" if grammar else None,
+        "logit_bias": _bias_to_call(ctx, control_tokens),
         **options.extra,
     }
+
+
+def _bias_to_call(ctx: ChatContext, control_tokens: Mapping[str, int]) -> dict[int, float] | None:
+    """Tips a close choice towards acting. Not after a tool's result, where it would make the model act twice."""
+    asked = offered_tools(ctx) and ctx.messages and ctx.messages[-1].role == "user"
+    return {control_tokens[CALL_START]: _CALL_BIAS} if asked and CALL_START in control_tokens else None

@@ -30,10 +30,12 @@ class Engine:
 
     Attributes:
         control_tokens: The texts that the model reads as markup, with their token ids. Known once it is loaded.
+        chat_template: The template's source, if it has a file of its own. Known once it is loaded.
     """
 
     def __init__(self, model: str) -> None:
         self.control_tokens: dict[str, int] = {}
+        self.chat_template = ""
         self._model = model
         self._runner: Any = None
         self._loading = threading.Lock()
@@ -89,6 +91,7 @@ class Engine:
             self.control_tokens = {
                 token["content"]: token["id"] for token in added if token["special"] or token["content"][0] == "<"
             }
+            self.chat_template = "".join(file.read_text("utf-8") for file in folder.glob("chat_template.jinja"))
             which = Which.Plain(str(folder), from_uqff=sorted(map(str, folder.glob("*.uqff"))) or None)
             self._runner = Runner(which, token_source="none")  # type: ignore[arg-type]
         except ValueError as error:

@@ -13,9 +13,11 @@ from agent_pipeline import ChatContext, Message, ModelError, Part, Text, Tool, T
 from agent_pipeline.parts import Media
 
 from .guesses import notes_on_results
-from .options import offered_tools
+from .options import offered_tools, thinks
 
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
+# Without this switch, SmolLM3's template adds the date, so that the same request acts differently from day to day.
+_ONLY_OUR_SYSTEM_TURN = "/system_override"
 
 # Small models follow an example far better than a rule. Its subject is one that no agent is likely to have.
 _TOOL_GUIDE = """\
@@ -31,6 +33,7 @@ Their signatures are listed in the <tools></tools> XML tags:
 To call a function, reply with a json object of its name and arguments inside <tool_call></tool_call> XML tags.
 Pass only the arguments that the user asked for. Never guess an id: if the user gives a name, look its id up first.
 When the results are in and nothing is left to do, answer in one or two plain sentences.
+If no function is needed, answer from what you know.
 
 An example with other functions:
 User: Move the otter to pen 5.
@@ -60,9 +63,10 @@ def refuse_media(messages: Sequence[Message]) -> None:
 
 
 class Prompt:
-    """Writes turns for a model with the given control tokens."""
+    """Writes turns for a model with the given control tokens and chat template."""
 
-    def __init__(self, control_tokens: Iterable[str]) -> None:
+    def __init__(self, control_tokens: Iterable[str], chat_template: str) -> None:
+        self._can_override = _ONLY_OUR_SYSTEM_TURN in chat_template
         self._control = re.compile(
             "|".join(map(re.escape, {*control_tokens, CALL_START, CALL_END, "</tool_response>"}))
         )
@@ -74,6 +78,8 @@ class Prompt:
             system.append(_TOOL_GUIDE % self._inert("\n".join(tool.encoded("local", _describe) for tool in tools)))
         if output := ctx.output_format:
             system.append(f"Give your final answer as JSON with this schema:\n{self._inert(_json(output.schema))}")
+        if tools and self._can_override and not thinks(ctx):  # It would also drop the line that turns thinking on.
+            system.append(_ONLY_OUR_SYSTEM_TURN)
         turns = [{"role": "system", "content": "\n\n".join(filter(None, system))}] if any(system) else []
         others = (message for message in ctx.messages if message.role != "system")
         notes: list[str] = []

@@ -140,6 +140,43 @@ async def test_an_id_from_nowhere_is_challenged_once(client, words, attempts):
     assert response.usage.input_tokens // 400 == attempts  # One prompt has about 450 tokens.
 
 
+async def test_a_template_adds_nothing_to_the_tool_prompt_where_it_can_be_told_so(folder):
+    (folder / "chat_template.jinja").write_text(
+        "{% if '/system_override' not in messages[0].content %}{{ 'today ' * 600 }}{% endif %}"
+        "{% for message in messages %}{{ message.content }}{% endfor %}"
+    )
+    client = LocalClient(folder)
+
+    async def is_padded(**options):
+        ctx = ChatContext("Hi", tools=[add], options=ChatOptions(max_output_tokens=1, **options))
+        return (await client.get_response(ctx)).usage.input_tokens > 600
+
+    assert not await is_padded()
+    assert await is_padded(reasoning_effort="low")
+    assert await is_padded(tool_choice="none")
+
+
+async def test_a_call_is_favoured_after_a_request_and_not_after_its_result(folder, monkeypatch):
+    import mistralrs
+
+    tokenizer = folder / "tokenizer.json"
+    renamed = tokenizer.read_bytes().replace(b"<repo_name>", b"<tool_call>")  # The model has no such token of its own.
+    tokenizer.unlink()
+    tokenizer.write_bytes(renamed)
+    favoured, real = [], mistralrs.ChatCompletionRequest
+
+    def watched(**fields):
+        favoured.append(fields["logit_bias"])
+        return real(**fields)
+
+    monkeypatch.setattr(mistralrs, "ChatCompletionRequest", watched)
+    agent = Agent(LocalClient(folder), tools=[add])
+    await agent.run("Add 17 and 25.", options=ChatOptions(tool_choice="add", max_output_tokens=40))
+    await agent.run("Hi", options=ChatOptions(tool_choice="none", max_output_tokens=1))
+    assert favoured[0] == {json.loads(renamed)["model"]["vocab"]["<tool_call>"]: 3.0}
+    assert favoured[1] is favoured[-1] is None
+
+
 async def test_structured_output(client, ask):
     class City(BaseModel):
         name: Literal["Paris", "Rome"]
