@@ -28,8 +28,7 @@ def is_captured_on(operation: Operation) -> bool:
 
 
 def capture(operation: Operation, ctx: ConversationContext, response: Response | None, *, is_model: bool) -> None:
-    mode = _mode()
-    on_span, in_event = operation.is_recording and mode in _ON_SPANS, is_model and mode in _IN_EVENTS
+    on_span, in_event = is_captured_on(operation), is_model and _mode() in _IN_EVENTS
     if not (on_span or in_event):
         return
     content: dict[str, Any] = {"gen_ai.input.messages": [_message(message) for message in ctx.messages]}
