@@ -107,6 +107,6 @@ def _request(ctx: ChatContext, demanded: Sequence[Tool], engine: Engine) -> dict
 
 
 def _bias_to_call(ctx: ChatContext, control_tokens: Mapping[str, int]) -> dict[int, float] | None:
-    """Tips a close choice towards acting. Not after a tool's result, where it would make the model act twice."""
+    """Tips a close choice towards acting. Not after a tool's result, where it could make the model act twice."""
     asked = offered_tools(ctx) and ctx.messages and ctx.messages[-1].role == "user"
     return {control_tokens[CALL_START]: _CALL_BIAS} if asked and CALL_START in control_tokens else None
