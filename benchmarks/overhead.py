@@ -141,6 +141,7 @@ async def soak(port: int, runs: int) -> None:
     for tenth in range(1, 11):
         for _ in range(runs // 10 // len(actions)):
             await asyncio.gather(*(action() for action in actions))
+        await _sweep_cancelled_timers()
         gc.collect()
         megabytes = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
         levels.append((len(gc.get_objects()), len(asyncio.all_tasks()), len(os.listdir("/proc/self/fd"))))
@@ -151,6 +152,13 @@ async def soak(port: int, runs: int) -> None:
     (objects, tasks, files), last = levels[0], levels[-1]
     if last[0] > objects + runs // 2 or last[1] > tasks or last[2] > files + len(actions):
         sys.exit("Something grows with the number of runs.")
+
+
+async def _sweep_cancelled_timers() -> None:
+    """asyncio keeps them, with their runs' contexts, until it has over 100. That would swing the count by 800."""
+    for _ in range(200):
+        asyncio.get_running_loop().call_later(3600, print).cancel()
+    await asyncio.sleep(0)
 
 
 async def main() -> None:
