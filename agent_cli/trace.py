@@ -10,7 +10,7 @@ from opentelemetry import trace
 from rich.text import Text
 from rich.tree import Tree
 
-from agent_pipeline.telemetry.spans import SCOPE
+from agent_pipeline.kit import SCOPE
 
 from . import terminal
 

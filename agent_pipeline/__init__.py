@@ -9,60 +9,62 @@ from .agents.raw import RawAgent
 from .agents.stream import AgentStream
 from .chat.client import ChatClient, RawChatClient
 from .chat.loop import FunctionInvocationLayer
-from .context_provider import ContextProvider
-from .contexts import AgentContext, ChatContext, FunctionContext
-from .errors import (
+from .contracts.context_provider import ContextProvider
+from .contracts.contexts import AgentContext, ChatContext, FunctionContext
+from .contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from .middleware.layers import AgentMiddlewareLayer, ChatMiddlewareLayer
+from .middleware.marks import Middleware, Next, buffered, live
+from .middleware.text_filter import text_filter
+from .sessions.history import HistoryProvider, StoredSession
+from .sessions.in_memory import InMemoryHistoryProvider
+from .telemetry.layers import AgentTelemetryLayer, ChatTelemetryLayer
+from .tools.collection import ToolSource
+from .tools.function import tool
+from .tools.tool import Tool, ToolContext, ToolSettings
+from .values.documents import Document, Hit
+from .values.errors import (
     AgentError,
     AuthenticationError,
     ContextWindowError,
     IncompleteResponseError,
     LimitError,
+    MissingExtraError,
     ModelError,
+    NoAnswerError,
     RateLimitError,
     SessionError,
     ToolError,
 )
-from .messages import Input, Message
-from .middleware.layers import AgentMiddlewareLayer, ChatMiddlewareLayer
-from .middleware.marks import Middleware, Next, buffered, live
-from .middleware.text_filter import text_filter
-from .options import ChatOptions, Limits
-from .parts import Audio, File, Image, Part, Reasoning, Text, ToolCall, ToolResult
-from .protocols import SupportsAgentRespond, SupportsChatGetResponse
-from .responses import AgentResponse, ChatResponse, Update, Usage
-from .sessions.history import HistoryProvider, StoredSession
-from .sessions.in_memory import InMemoryHistoryProvider
-from .telemetry.layers import AgentTelemetryLayer, ChatTelemetryLayer
-from .tools.function import tool
-from .tools.tool import Tool, ToolContext, ToolSettings
+from .values.messages import Input, Message, Role
+from .values.options import ChatOptions, Limits
+from .values.output import OutputFormat
+from .values.parts import Audio, File, Image, Media, Part, Reasoning, Text, ToolCall, ToolResult
+from .values.responses import AgentResponse, ChatResponse, Emit, FinishReason, Update, Usage
 
 # Imported on first use, so that a program starts without the stores that it does not need.
 _LAZY = {
     "FolderReport": ".retrieval.folder",
     "FallbackClient": ".chat.fallback",
-    "SQLiteHistoryProvider": ".sessions.sqlite",
-    "Compaction": ".sessions.compaction",
+    "SQLiteHistoryProvider": ".stores.sqlite_history",
+    "Compaction": ".compaction.provider",
     "Embedder": ".retrieval.index",
     "Index": ".retrieval.index",
-    "SQLiteIndex": ".retrieval.sqlite",
+    "SQLiteIndex": ".retrieval.sqlite_index",
     "RagProvider": ".retrieval.rag",
     "MemoryProvider": ".retrieval.memory",
-    "ToolSearch": ".retrieval.tool_search",
-    "Document": ".retrieval.documents",
-    "Hit": ".retrieval.documents",
+    "ToolSearch": ".tool_search.provider",
 }
 
 if TYPE_CHECKING:
     from .chat.fallback import FallbackClient
-    from .retrieval.documents import Document, Hit
+    from .compaction.provider import Compaction
     from .retrieval.folder import FolderReport
     from .retrieval.index import Embedder, Index
     from .retrieval.memory import MemoryProvider
     from .retrieval.rag import RagProvider
-    from .retrieval.sqlite import SQLiteIndex
-    from .retrieval.tool_search import ToolSearch
-    from .sessions.compaction import Compaction
-    from .sessions.sqlite import SQLiteHistoryProvider
+    from .retrieval.sqlite_index import SQLiteIndex
+    from .stores.sqlite_history import SQLiteHistoryProvider
+    from .tool_search.provider import ToolSearch
 else:
 
     def __getattr__(name: str) -> object:
@@ -94,8 +96,10 @@ __all__ = [
     "ContextWindowError",
     "Document",
     "Embedder",
+    "Emit",
     "FallbackClient",
     "File",
+    "FinishReason",
     "FolderReport",
     "FunctionContext",
     "FunctionInvocationLayer",
@@ -108,17 +112,22 @@ __all__ = [
     "Input",
     "LimitError",
     "Limits",
+    "Media",
     "MemoryProvider",
     "Message",
     "Middleware",
+    "MissingExtraError",
     "ModelError",
     "Next",
+    "NoAnswerError",
+    "OutputFormat",
     "Part",
     "RagProvider",
     "RateLimitError",
     "RawAgent",
     "RawChatClient",
     "Reasoning",
+    "Role",
     "RunArguments",
     "SQLiteHistoryProvider",
     "SQLiteIndex",
@@ -134,6 +143,7 @@ __all__ = [
     "ToolResult",
     "ToolSearch",
     "ToolSettings",
+    "ToolSource",
     "Update",
     "Usage",
     "buffered",

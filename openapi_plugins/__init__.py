@@ -1,6 +1,6 @@
 """Any OpenAPI document as tools for an agent."""
 
-import agent_pipeline.http  # noqa: F401
+import agent_pipeline.kit.http  # noqa: F401
 
 from .document.loading import load_openapi, parse_openapi
 from .document.model import OpenAPIDocument, Operation, Parameter, RequestBody, SecurityScheme

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agent_pipeline.http.pool import ConnectionPool
+from agent_pipeline.kit.http import ConnectionPool
 
 from .document.model import OpenAPIDocument
 from .exchange.oauth import Tokens

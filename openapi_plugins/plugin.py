@@ -9,7 +9,7 @@ from typing import Self, Unpack
 
 import httpx
 
-from agent_pipeline.resources import Closing
+from agent_pipeline.kit import Closing
 
 from .api import Api
 from .document.loading import Source, StrPath, load_openapi, parse_openapi

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from agent_pipeline import Tool, ToolContext, ToolError
-from agent_pipeline.cancellation import uninterrupted
+from agent_pipeline.kit import uninterrupted
 
 from .api import Api
 from .callbacks import outcome

@@ -8,17 +8,17 @@ from typing import Any, TypedDict, Unpack
 
 from ..chat.client import ChatClient
 from ..chat.model_strings import as_client
-from ..context_provider import ContextProvider
-from ..contexts import AgentContext, ChatContext, FunctionContext
+from ..contracts.context_provider import ContextProvider
+from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
+from ..contracts.protocols import SupportsChatGetResponse
 from ..middleware.marks import Middleware
-from ..options import ChatOptions, Limits
-from ..parts import ToolCall, ToolResult
-from ..protocols import SupportsChatGetResponse
-from ..responses import AgentResponse, ChatResponse
 from ..sessions.history import HistoryProvider
 from ..sessions.in_memory import InMemoryHistoryProvider
 from ..tools.collection import ToolSource
 from ..tools.function import method_tools
+from ..values.options import ChatOptions, Limits
+from ..values.parts import ToolCall, ToolResult
+from ..values.responses import AgentResponse, ChatResponse
 from .base import BaseAgent
 from .raw import RawAgent, with_history
 

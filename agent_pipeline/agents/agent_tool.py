@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ..contexts import AgentContext
-from ..errors import LimitError, ToolError
-from ..interruptions import work_done
-from ..messages import Message
-from ..responses import AgentResponse
+from ..contracts.contexts import AgentContext
 from ..sessions.approvals import Suspended, Suspension
 from ..sessions.history import HistoryProvider, StoredSession
 from ..tools.tool import Tool, ToolContext, ToolSettings
+from ..values.errors import LimitError, ToolError
+from ..values.interruptions import work_done
+from ..values.messages import Message
+from ..values.responses import AgentResponse
 
 if TYPE_CHECKING:
     from .base import BaseAgent

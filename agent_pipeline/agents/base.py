@@ -6,20 +6,20 @@ import asyncio
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from ..contexts import AgentContext
-from ..errors import AgentError, ModelError
-from ..interruptions import attach_work
-from ..messages import Input, Message
+from ..contracts.closing import Closing, close
+from ..contracts.contexts import AgentContext
+from ..contracts.protocols import SupportsAgentRespond
 from ..middleware.layers import AgentMiddlewareLayer
 from ..middleware.marks import Middleware
 from ..middleware.relay import Relay
-from ..options import ChatOptions
-from ..output import output_format
-from ..protocols import SupportsAgentRespond
-from ..resources import Closing, close
-from ..responses import AgentResponse, Emit
 from ..telemetry.layers import AgentTelemetryLayer
 from ..tools.tool import Tool, ToolSettings
+from ..values.errors import AgentError, ModelError
+from ..values.interruptions import attach_work
+from ..values.messages import Input, Message
+from ..values.options import ChatOptions
+from ..values.output import output_format
+from ..values.responses import AgentResponse, Emit
 from .agent_tool import AgentTool
 from .stream import AgentStream
 

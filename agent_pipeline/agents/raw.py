@@ -6,22 +6,21 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from ..chat.run import Run
-from ..context_provider import ContextProvider, acts_between_steps, as_chat_context, run_with_providers
-from ..contexts import AgentContext, ChatContext
-from ..errors import SessionError
-from ..interruptions import attach_work
-from ..messages import Message
-from ..options import NO_OPTIONS, ChatOptions
-from ..parts import ToolCall
-from ..protocols import SupportsChatGetResponse
-from ..responses import AgentResponse
+from ..contracts.context_provider import ContextProvider, acts_between_steps, as_chat_context, run_with_providers
+from ..contracts.contexts import AgentContext, ChatContext
+from ..contracts.protocols import SupportsChatGetResponse
 from ..sessions.approvals import check_decisions
-from ..sessions.compaction import Compaction
 from ..sessions.history import HistoryProvider
 from ..sessions.in_memory import InMemoryHistoryProvider
 from ..sessions.journal import Journal, check_owner, open_journal
 from ..sessions.pairing import last_input
 from ..tools.collection import ToolSource, as_tools, is_toolset
+from ..values.errors import SessionError
+from ..values.interruptions import attach_work
+from ..values.messages import Message
+from ..values.options import NO_OPTIONS, ChatOptions
+from ..values.parts import ToolCall
+from ..values.responses import AgentResponse
 
 PRIVATE_SESSION = "tool"
 
@@ -47,7 +46,7 @@ class RawAgent:
         self._providers = with_history(context_providers, InMemoryHistoryProvider())
         self.history = next(p for p in self._providers if isinstance(p, HistoryProvider))
         self._stepwise = [provider for provider in self._providers if acts_between_steps(provider)]
-        self._compacts = any(isinstance(provider, Compaction) for provider in self._providers)
+        self._compacts = any(provider.summarizes_history for provider in self._providers)
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Carry out one run, in its session if it has one."""

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self
 
-from ..cancellation import uninterrupted
-from ..errors import AgentError
-from ..interruptions import work_done
+from ..contracts.cancellation import uninterrupted
 from ..middleware.relay import Relay
-from ..responses import AgentResponse, Emit, Output_co, Update
+from ..values.errors import AgentError
+from ..values.interruptions import work_done
+from ..values.responses import AgentResponse, Emit, Output_co, Update
 
 # How far the run may get ahead of its listener. Up to here, updates pass without a task switch for each.
 _BACKLOG = 64

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from copy import copy
 from typing import Self
 
-from ..contexts import ChatContext, FunctionContext
+from ..contracts.closing import Closing, close
+from ..contracts.contexts import ChatContext, FunctionContext
+from ..contracts.protocols import SupportsChatGetResponse
 from ..middleware.layers import ChatMiddlewareLayer
 from ..middleware.marks import Middleware
-from ..options import Limits
-from ..parts import ToolResult
-from ..protocols import SupportsChatGetResponse
-from ..resources import Closing, close
-from ..responses import ChatResponse
 from ..telemetry.layers import ChatTelemetryLayer
+from ..values.options import Limits
+from ..values.parts import ToolResult
+from ..values.responses import ChatResponse
 from .loop import FunctionInvocationLayer
 from .model_strings import as_client
 

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Iterable
 from contextlib import AsyncExitStack
 from logging import getLogger
 
-from ..contexts import ChatContext
-from ..errors import ModelError
-from ..protocols import SupportsChatGetResponse
-from ..resources import close
-from ..responses import ChatResponse, Emit, Update
+from ..contracts.closing import close
+from ..contracts.contexts import ChatContext
+from ..contracts.protocols import SupportsChatGetResponse
+from ..values.errors import ModelError
+from ..values.responses import ChatResponse, Emit, Update
 from .client import RawChatClient
 from .model_strings import as_client
 

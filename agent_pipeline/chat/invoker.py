@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from ..contexts import FunctionContext
-from ..errors import ToolError
+from ..contracts.contexts import FunctionContext
 from ..middleware.chain import chain
 from ..middleware.marks import Middleware
-from ..options import Limits
-from ..parts import File, Media, Text, ToolResult
 from ..telemetry.layers import traced_tool_call
+from ..values.errors import ToolError
+from ..values.options import Limits
+from ..values.parts import File, Media, Text, ToolResult
 
 
 class Invoker:

@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..context_provider import checked
-from ..contexts import ChatContext, FunctionContext
-from ..errors import AgentError, LimitError, ModelError
-from ..interruptions import attach_work
-from ..messages import Message
+from ..contracts.context_provider import checked
+from ..contracts.contexts import ChatContext, FunctionContext
+from ..contracts.protocols import SupportsChatGetResponse
 from ..middleware.marks import Middleware
 from ..middleware.relay import Relay
-from ..options import Limits
-from ..parts import Part, ToolCall, ToolResult
-from ..protocols import SupportsChatGetResponse
-from ..responses import ChatResponse
 from ..sessions.pairing import REPAIR, last_turn, paired
+from ..values.errors import AgentError, LimitError, ModelError
+from ..values.interruptions import attach_work
+from ..values.messages import Message
+from ..values.options import Limits
+from ..values.parts import Part, ToolCall, ToolResult
+from ..values.responses import ChatResponse
 from .invoker import Invoker
 from .run import Run
 from .turn import TURN_ID, ToolTurn

@@ -1,6 +1,6 @@
 """From `"openai:gpt-4o"` to a client, by entry point."""
 
-from ..protocols import SupportsChatGetResponse
+from ..contracts.protocols import SupportsChatGetResponse
 
 ENTRY_POINT_GROUP = "agent_pipeline.clients"
 

@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..messages import Message
-from ..parts import ToolCall
-from ..responses import AgentResponse, FinishReason, Usage
+from ..values.messages import Message
+from ..values.parts import ToolCall
+from ..values.responses import AgentResponse, FinishReason, Usage
 
 if TYPE_CHECKING:
-    from ..context_provider import ContextProvider
-    from ..contexts import ChatContext
-    from ..protocols import SupportsChatGetResponse
-    from ..retrieval.documents import Hit
+    from ..contracts.context_provider import ContextProvider
+    from ..contracts.contexts import ChatContext
+    from ..contracts.protocols import SupportsChatGetResponse
     from ..sessions.approvals import Decisions
     from ..sessions.journal import Journal
     from ..tools.tool import Tool
+    from ..values.documents import Hit
 
 
 class Run:

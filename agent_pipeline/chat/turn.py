@@ -11,15 +11,15 @@ from copy import deepcopy
 from dataclasses import replace
 from hashlib import blake2s
 
-from ..cancellation import all_or_none
-from ..contexts import ChatContext, FunctionContext
-from ..errors import LimitError, SessionError, ToolError
-from ..messages import Message
-from ..parts import ToolCall, ToolResult
-from ..responses import Update
+from ..contracts.cancellation import all_or_none
+from ..contracts.contexts import ChatContext, FunctionContext
 from ..sessions.approvals import Suspended, Suspension, Waiting, decisions_within, pending_calls, refusal
 from ..sessions.pairing import unknown_outcome
 from ..tools.tool import Tool, ToolContext
+from ..values.errors import LimitError, SessionError, ToolError
+from ..values.messages import Message
+from ..values.parts import ToolCall, ToolResult
+from ..values.responses import Update
 from .invoker import Invoker
 from .run import Run
 

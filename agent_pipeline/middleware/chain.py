@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..contexts import ConversationContext
-from ..errors import AgentError
-from ..parts import Text
-from ..responses import AgentResponse, Response
+from ..contracts.contexts import ConversationContext
+from ..values.errors import AgentError
+from ..values.parts import Text
+from ..values.responses import AgentResponse, Response
 from .marks import Middleware, is_live, name_of, unmarked
 from .relay import Relay
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextvars import ContextVar
 
-from ..contexts import AgentContext, ChatContext
-from ..interruptions import attach_work, work_done
-from ..protocols import SupportsAgentRespond, SupportsChatGetResponse
-from ..responses import AgentResponse, ChatResponse
+from ..contracts.contexts import AgentContext, ChatContext
+from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from ..values.interruptions import attach_work, work_done
+from ..values.responses import AgentResponse, ChatResponse
 from .chain import chain
 from .marks import Middleware
 

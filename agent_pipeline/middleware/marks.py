@@ -8,9 +8,9 @@ from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
-from ..contexts import AgentContext, ChatContext, FunctionContext
-from ..parts import ToolResult
-from ..responses import AgentResponse, ChatResponse
+from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
+from ..values.parts import ToolResult
+from ..values.responses import AgentResponse, ChatResponse
 
 C = TypeVar("C")
 R = TypeVar("R")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
 
-from ..errors import AgentError
-from ..messages import Message
-from ..parts import Part, Reasoning, Text, ToolCall, ToolResult
-from ..responses import Emit, Update
+from ..values.errors import AgentError
+from ..values.messages import Message
+from ..values.parts import Part, Reasoning, Text, ToolCall, ToolResult
+from ..values.responses import Emit, Update
 
 
 class Relay:

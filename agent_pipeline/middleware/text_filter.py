@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..contexts import AgentContext, ChatContext
-from ..interruptions import attach_work, work_done
-from ..parts import Text, ToolCall, ToolResult
-from ..responses import Emit, Response, Update
+from ..contracts.contexts import AgentContext, ChatContext
+from ..values.interruptions import attach_work, work_done
+from ..values.parts import Text, ToolCall, ToolResult
+from ..values.responses import Emit, Response, Update
 from .marks import Middleware, Next, live
 
 R = TypeVar("R", bound=Response)

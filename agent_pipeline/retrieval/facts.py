@@ -7,10 +7,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from ..chat.client import ChatClient
-from ..contexts import ChatContext
-from ..messages import Message
-from ..output import output_format
+from agent_pipeline import ChatClient, ChatContext, Message
+from agent_pipeline.kit import output_format
 
 _INSTRUCTIONS = """\
 You keep a list of lasting facts about a user: who they are, what they like, own, plan and must avoid.

@@ -11,7 +11,8 @@ from logging import getLogger
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from .documents import Document
+from agent_pipeline import Document
+
 from .index import Index
 from .readers import READERS
 from .words import storable

@@ -6,9 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from ..resources import Closing
-from ..telemetry.spans import Operation, operation
-from .documents import Document, Hit
+from agent_pipeline import Document, Hit
+from agent_pipeline.kit import Closing, Operation, operation
 
 if TYPE_CHECKING:
     from .vectors import Vectors

@@ -8,16 +8,19 @@ from hashlib import blake2s
 from logging import getLogger
 from typing import Any
 
-from ..chat.client import ChatClient
-from ..context_provider import ContextProvider
-from ..contexts import ChatContext
-from ..errors import MissingExtraError
-from ..messages import Message
-from ..protocols import SupportsChatGetResponse
-from ..resources import Closing, close
-from ..responses import AgentResponse
-from ..sessions.turns import take_turn
-from .documents import Document, Hit
+from agent_pipeline import (
+    AgentResponse,
+    ChatClient,
+    ChatContext,
+    ContextProvider,
+    Document,
+    Hit,
+    Message,
+    MissingExtraError,
+    SupportsChatGetResponse,
+)
+from agent_pipeline.kit import Closing, close, take_turn
+
 from .index import MEMORY_OF, Index, checked_index
 from .queries import check_sizes, request_of
 from .quoting import Quoter

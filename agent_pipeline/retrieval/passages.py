@@ -10,7 +10,8 @@ from datetime import datetime
 from hashlib import blake2s
 from typing import Any, cast
 
-from .documents import Document
+from agent_pipeline import Document
+
 from .words import storable, words
 
 PASSAGE_CHARS = 1600

@@ -1,6 +1,7 @@
 """What is searched for, and how much of it."""
 
-from ..contexts import ChatContext
+from agent_pipeline import ChatContext
+
 from .words import storable
 
 _LONGEST_QUERY = 2000

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from html import escape
 
-from ..sessions.tokens import estimate_tokens
-from .documents import Hit
+from agent_pipeline import Hit
+from agent_pipeline.compaction.tokens import estimate_tokens
 
 _LONGEST_ATTRIBUTE = 300
 _SHORTEST_CUT = 20

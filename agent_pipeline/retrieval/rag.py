@@ -7,12 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..context_provider import ContextProvider
-from ..contexts import ChatContext
-from ..messages import Message
-from ..tools.function import FunctionTool
-from ..tools.tool import ToolContext
-from .documents import Hit
+from agent_pipeline import ChatContext, ContextProvider, Hit, Message, ToolContext
+from agent_pipeline.tools.function import FunctionTool
+
 from .folder import FolderReport, Progress, index_folder
 from .index import MEMORY_OF, Index, Where, checked_index
 from .queries import check_sizes, request_of

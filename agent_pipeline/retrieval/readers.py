@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from importlib import import_module
 
-from ..extras import needs_extra
+from agent_pipeline.kit import needs_extra
 
 
 def _text(data: bytes) -> list[str]:

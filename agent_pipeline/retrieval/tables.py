@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from ..databases import Schema
-from ..errors import AgentError
-from .documents import Document, Hit
+from agent_pipeline import AgentError, Document, Hit
+from agent_pipeline.stores import Schema
+
 from .passages import Entry
 
 if TYPE_CHECKING:

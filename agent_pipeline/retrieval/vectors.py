@@ -6,8 +6,9 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from ..errors import ModelError
-from ..extras import needs_extra
+from agent_pipeline import ModelError
+from agent_pipeline.kit import needs_extra
+
 from .index import Embedder
 from .tables import Filter
 

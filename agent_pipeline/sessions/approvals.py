@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ..errors import SessionError
-from ..parts import ToolCall, ToolResult, part_from_dict, part_to_dict
+from ..values.errors import SessionError
+from ..values.parts import ToolCall, ToolResult, part_from_dict, part_to_dict
 
 Decisions = Mapping[str, bool | str]
 SPENT_IDS_KEPT = 500

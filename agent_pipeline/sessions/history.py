@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NoReturn
 
-from ..context_provider import ContextProvider
-from ..errors import SessionError
-from ..messages import Message
+from ..contracts.context_provider import ContextProvider
+from ..values.errors import SessionError
+from ..values.messages import Message
 from .turns import hold, take_turn
 
 FORMAT = 1

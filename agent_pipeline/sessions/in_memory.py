@@ -12,7 +12,7 @@ from datetime import timedelta
 from logging import getLogger
 from typing import Any
 
-from ..messages import Message
+from ..values.messages import Message
 from .history import HistoryProvider, StoredSession
 from .turns import is_taken
 

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from copy import deepcopy
 from typing import Any
 
-from ..cancellation import uninterrupted
-from ..errors import SessionError
-from ..messages import Message
-from ..parts import ToolCall
+from ..contracts.cancellation import uninterrupted
+from ..values.errors import SessionError
+from ..values.messages import Message
+from ..values.parts import ToolCall
 from .approvals import SPENT_IDS_KEPT, Waiting, asked_ids, pending_calls, read_waiting, superseded
 from .history import OWNER, HistoryProvider, StoredSession, without_states
 from .pairing import last_turn, unknown_outcome

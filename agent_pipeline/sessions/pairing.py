@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..messages import Message
-from ..parts import ToolCall, ToolResult
+from ..values.messages import Message
+from ..values.parts import ToolCall, ToolResult
 
 _TOOL_PARTS = (ToolCall, ToolResult)
 REPAIR = "output_repair"

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 
-from ..errors import SessionError
+from ..values.errors import SessionError
 
 _lines: dict[Hashable, deque[Future[None]]] = {}
 _line_guard = threading.Lock()

@@ -7,10 +7,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..contexts import ChatContext, ConversationContext
-from ..messages import Message
-from ..parts import Media, Part, Text, ToolCall, ToolResult
-from ..responses import Response
+from ..contracts.contexts import ChatContext, ConversationContext
+from ..values.messages import Message
+from ..values.parts import Media, Part, Text, ToolCall, ToolResult
+from ..values.responses import Response
 from .spans import SCOPE, Operation
 
 _VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

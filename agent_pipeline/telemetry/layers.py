@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from ..contexts import AgentContext, ChatContext, FunctionContext
-from ..interruptions import work_done
-from ..parts import ToolResult
-from ..protocols import SupportsAgentRespond, SupportsChatGetResponse
-from ..responses import AgentResponse, ChatResponse
+from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
+from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from ..values.interruptions import work_done
+from ..values.parts import ToolResult
+from ..values.responses import AgentResponse, ChatResponse
 from . import content
 from .spans import is_enabled, operation
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from opentelemetry import context, metrics, trace
 
-from ..errors import AgentError
+from ..values.errors import AgentError
 from .spans import SCOPE, Operation
 
 # The bucket boundaries that the conventions advise.

@@ -6,13 +6,21 @@ import asyncio
 from collections.abc import Sequence
 from uuid import uuid4
 
-from ..agents.agent import Agent
-from ..errors import SessionError
-from ..messages import Message
-from ..parts import Image, Reasoning, Text, ToolCall, ToolResult
-from ..sessions.compaction import Compaction
-from ..sessions.history import HistoryProvider, without_states
-from ..tools.function import tool
+from agent_pipeline import (
+    Agent,
+    HistoryProvider,
+    Image,
+    Message,
+    Reasoning,
+    SessionError,
+    Text,
+    ToolCall,
+    ToolResult,
+    tool,
+)
+from agent_pipeline.compaction.provider import Compaction
+from agent_pipeline.sessions.history import without_states
+
 from .scripted import ScriptedClient
 
 

@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..retrieval.documents import Document
-from ..retrieval.index import Index
+from agent_pipeline import Document
+from agent_pipeline.retrieval.index import Index
 
 _ANIMALS = [
     Document("otter", "Otters hold hands while they sleep.", {"kind": "mammal", "legs": 4}),

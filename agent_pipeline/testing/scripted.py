@@ -8,11 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from ..chat.client import RawChatClient
-from ..contexts import ChatContext
-from ..messages import Message
-from ..parts import Part, Reasoning, Text
-from ..responses import ChatResponse, Update, Usage
+from agent_pipeline import ChatContext, ChatResponse, Message, Part, RawChatClient, Reasoning, Text, Update, Usage
 
 Reply: TypeAlias = str | Part | Sequence[str | Part] | ChatResponse | Exception
 

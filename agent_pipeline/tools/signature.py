@@ -10,8 +10,8 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, get_args, get_type_hints
 
-from ..errors import ToolError
-from ..schemas import describe_errors, json_schema
+from ..values.errors import ToolError
+from ..values.schemas import describe_errors, json_schema
 from .tool import Tool, ToolContext
 
 if TYPE_CHECKING:

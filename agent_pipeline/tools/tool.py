@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from logging import getLogger
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
-from ..errors import ToolError
 from ..telemetry.spans import record_exception
+from ..values.errors import ToolError
 
 if TYPE_CHECKING:
     from ..chat.run import Run
-    from ..parts import ToolCall
-    from ..retrieval.documents import Hit
     from ..sessions.approvals import Suspension
+    from ..values.documents import Hit
+    from ..values.parts import ToolCall
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")

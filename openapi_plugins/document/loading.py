@@ -59,7 +59,7 @@ async def load_openapi(
     """
     import anyio
 
-    from agent_pipeline.http.pool import ConnectionPool
+    from agent_pipeline.kit.http import ConnectionPool
 
     pool = ConnectionPool(http_client)
     fetch = partial(download, pool, timeout)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import httpx
 
-from agent_pipeline.http.pool import ConnectionPool
+from agent_pipeline.kit.http import ConnectionPool
 
 from ..document.limits import MOST_BYTES, too_large
 from ..errors import OpenAPIError

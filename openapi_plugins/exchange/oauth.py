@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import httpx
 
 from agent_pipeline import ToolError
-from agent_pipeline.http.pool import ConnectionPool
+from agent_pipeline.kit.http import ConnectionPool
 
 from .clients import add_defaults
 from .reading import json_or_none, read_at_most

@@ -9,8 +9,7 @@ from typing import Any
 
 import httpx
 
-from agent_pipeline import Audio, File, Image, ToolError
-from agent_pipeline.parts import Media
+from agent_pipeline import Audio, File, Image, Media, ToolError
 
 from ..media_types import BINARY, essence, kind_of
 from ..schemas.rendering import clipped

@@ -10,9 +10,8 @@ from typing import Any
 import httpx
 
 from agent_pipeline import ToolError
-from agent_pipeline.cancellation import uninterrupted
-from agent_pipeline.http.pool import ConnectionPool
-from agent_pipeline.http.retries import back_off, retry_delay
+from agent_pipeline.kit import uninterrupted
+from agent_pipeline.kit.http import ConnectionPool, back_off, retry_delay
 
 from ..callbacks import outcome
 from ..options import Auth

@@ -9,8 +9,7 @@ from typing import Any
 
 import httpx
 
-from agent_pipeline import ToolError
-from agent_pipeline.parts import Media
+from agent_pipeline import Media, ToolError
 
 from ..media_types import kind_of
 from ..schemas.views import Schema, types_of

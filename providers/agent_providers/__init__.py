@@ -1,3 +1,3 @@
 """A module for each outside service. Import the one that you need, such as `agent_providers.openai`."""
 
-import agent_pipeline.http  # noqa: F401
+import agent_pipeline.kit.http  # noqa: F401

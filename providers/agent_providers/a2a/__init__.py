@@ -1,6 +1,6 @@
 """The Agent2Agent protocol: a remote agent as one of ours, and any of ours for remote callers."""
 
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
 
 with needs_extra("a2a"):
     from .agent import A2AAgent

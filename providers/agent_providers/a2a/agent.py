@@ -17,8 +17,8 @@ from a2a.utils.errors import A2AError
 from google.protobuf.json_format import ParseError
 
 from agent_pipeline import AgentContext, ModelError, SessionError, ToolCall
-from agent_pipeline.parts import part_from_dict
 from agent_pipeline.sessions.approvals import check_decisions
+from agent_pipeline.values.parts import part_from_dict
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten

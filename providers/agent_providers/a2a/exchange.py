@@ -14,8 +14,8 @@ from a2a.types import TaskState
 from a2a.utils.errors import A2AError, InvalidParamsError, TaskNotFoundError, UnsupportedOperationError
 
 from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError, SessionError
-from agent_pipeline.cancellation import uninterrupted
-from agent_pipeline.parts import part_to_dict
+from agent_pipeline.kit import uninterrupted
+from agent_pipeline.values.parts import part_to_dict
 
 from ..remote.turn import Turn
 from .reader import ENDED, FAILED, WAITING, TaskReader

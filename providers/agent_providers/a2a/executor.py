@@ -19,7 +19,7 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
 from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, ModelError, SessionError
-from agent_pipeline.telemetry.spans import is_enabled
+from agent_pipeline.kit import is_enabled
 
 from .parts import APPROVALS, OUTCOME, PENDING, data_under, read_parts, write_part
 from .writer import ArtifactWriter, write_whole

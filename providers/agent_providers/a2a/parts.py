@@ -10,8 +10,7 @@ from a2a import types
 from a2a.helpers import get_data_parts
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Text, ToolCall
-from agent_pipeline.parts import Media
+from agent_pipeline import Media, Text, ToolCall
 
 from ..remote.content import as_media, encodable
 

@@ -11,9 +11,7 @@ from a2a import types
 from a2a.types import TaskState
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Message, Text, Usage
-from agent_pipeline.parts import Media
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import FinishReason, Media, Message, Text, Usage
 
 from ..remote.turn import Turn
 from .parts import IS_INTERIM, OUTCOME, read_part, read_parts, read_pending

@@ -5,8 +5,8 @@ from __future__ import annotations
 import httpx
 
 from agent_pipeline import AuthenticationError, ModelError
-from agent_pipeline.http.pool import ConnectionPool
-from agent_pipeline.telemetry.spans import is_enabled
+from agent_pipeline.kit import is_enabled
+from agent_pipeline.kit.http import ConnectionPool
 
 from ..remote.credentials import Credentials, is_loopback, public_address
 from ..wire.errors import model_error

@@ -10,8 +10,7 @@ from uuid import uuid4
 from a2a import types
 from a2a.server.tasks import TaskUpdater
 
-from agent_pipeline import AgentResponse, Text, ToolCall, Update
-from agent_pipeline.parts import Media
+from agent_pipeline import AgentResponse, Media, Text, ToolCall, Update
 
 from .parts import IS_INTERIM, write_part
 

@@ -7,8 +7,7 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Literal, Unpack
 
-from agent_pipeline import ChatContext, Reasoning, Tool
-from agent_pipeline.output import OutputFormat
+from agent_pipeline import ChatContext, OutputFormat, Reasoning, Tool
 
 from ..wire.bodies import Json, json_body, present, to_json
 from ..wire.client import HttpChatClient

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from agent_pipeline import Part, Reasoning, Text, ToolCall, Usage
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import FinishReason, Part, Reasoning, Text, ToolCall, Usage
 
 from ..wire.bodies import Json, json_text, present
 from ..wire.reader import Reader, new_call_id

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agent_pipeline import Reasoning, Text, ToolCall
-from agent_pipeline.messages import Role
-from agent_pipeline.parts import Media
+from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
 
 from ..wire.bodies import Json, present
 from ..wire.conversation import Fitted, Result, Rules

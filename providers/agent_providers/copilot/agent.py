@@ -8,8 +8,7 @@ from typing import Any, Unpack
 
 from copilot import CopilotClient, CopilotSession, PermissionHandler
 
-from agent_pipeline import AgentContext, AgentError, ModelError, SessionError
-from agent_pipeline.parts import Media
+from agent_pipeline import AgentContext, AgentError, Media, ModelError, SessionError
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import encodable, flatten

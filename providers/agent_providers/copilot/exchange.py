@@ -11,7 +11,7 @@ from copilot import CopilotClient, CopilotSession
 from copilot import session_events as events
 
 from agent_pipeline import IncompleteResponseError, Message, ToolCall, ToolResult, Usage
-from agent_pipeline.cancellation import uninterrupted
+from agent_pipeline.kit import uninterrupted
 
 from ..remote.turn import Turn
 from ..wire.errors import model_error

@@ -1,6 +1,6 @@
 """Agents published from Microsoft Copilot Studio."""
 
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
 
 with needs_extra("copilot-studio"):
     from .agent import CopilotStudioAgent

@@ -8,8 +8,7 @@ from typing import Any
 
 from microsoft_agents.activity import Activity
 
-from agent_pipeline import File, Message
-from agent_pipeline.parts import Media
+from agent_pipeline import File, Media, Message
 
 from ..remote.content import as_media
 from ..remote.turn import Turn

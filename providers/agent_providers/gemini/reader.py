@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from base64 import b64decode
 
-from agent_pipeline import Audio, File, Image, Part, Reasoning, Text, ToolCall, Usage
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import Audio, File, FinishReason, Image, Part, Reasoning, Text, ToolCall, Usage
 
 from ..wire.bodies import Json, present
 from ..wire.reader import Failure, Reader, new_call_id

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from agent_pipeline.output import OutputFormat
+from agent_pipeline import OutputFormat
 
 from ..wire.bodies import Json
 from ..wire.schemas import in_words, recursive_references, references, rewritten

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from agent_pipeline import ModelError
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
 from agent_pipeline.retrieval.index import embeddings_span
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from agent_pipeline import ContextWindowError, ModelError
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
 
 from .weights import prepare
 

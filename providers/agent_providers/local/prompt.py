@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from agent_pipeline import ChatContext, Message, ModelError, Part, Text, Tool, ToolCall, ToolResult
-from agent_pipeline.parts import Media
+from agent_pipeline import ChatContext, Media, Message, ModelError, Part, Text, Tool, ToolCall, ToolResult
 
 from .guesses import notes_on_results
 from .options import offered_tools, thinks

@@ -1,6 +1,6 @@
 """The Model Context Protocol: a server's tools for our agents, and our tools for any client."""
 
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
 
 with needs_extra("mcp"):
     from .server import MCPServerSettings, MCPToolServer

@@ -11,8 +11,7 @@ from urllib.parse import quote
 from mcp import types
 from pydantic_core import from_json
 
-from agent_pipeline import Audio, File, Image, Text, ToolError, ToolResult
-from agent_pipeline.parts import Media
+from agent_pipeline import Audio, File, Image, Media, Text, ToolError, ToolResult
 
 from ..remote.content import as_media, encodable
 

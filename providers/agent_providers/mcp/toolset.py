@@ -12,7 +12,7 @@ from typing import Self, TypeAlias, TypedDict, Unpack
 from mcp import StdioServerParameters, types
 
 from agent_pipeline import AgentError, Tool
-from agent_pipeline.resources import Closing
+from agent_pipeline.kit import Closing
 
 from ..remote.credentials import Credentials, Token, secrets_in
 from .connection import Connection

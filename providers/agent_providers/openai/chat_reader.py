@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from agent_pipeline import Image, Part, Reasoning, Text, Usage
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import FinishReason, Image, Part, Reasoning, Text, Usage
 
 from ..wire.bodies import Json, present
 from ..wire.reader import Failure, Reader

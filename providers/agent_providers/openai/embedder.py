@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 from agent_pipeline import ModelError
-from agent_pipeline.resources import Closing
+from agent_pipeline.kit import Closing
 from agent_pipeline.retrieval.index import embeddings_span
 
 from ..wire.bodies import present, to_json

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from agent_pipeline import Tool
-from agent_pipeline.output import OutputFormat
+from agent_pipeline import OutputFormat, Tool
 
 from ..wire.bodies import Json, present
 from ..wire.endpoint import Endpoint

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from agent_pipeline.databases import Database, Schema
-from agent_pipeline.extras import needs_extra
+from agent_pipeline.kit import needs_extra
+from agent_pipeline.stores import Database, Schema
 
 with needs_extra("postgres"):
     import psycopg

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from agent_pipeline import Message
-from agent_pipeline.sessions.sql import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+from agent_pipeline.stores import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
 
 from .database import Connection, PostgresDatabase
 

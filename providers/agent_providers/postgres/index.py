@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent_pipeline.retrieval.index import Embedder
-from agent_pipeline.retrieval.sql import SQLIndex
+from agent_pipeline.retrieval.sql_index import SQLIndex
 from agent_pipeline.retrieval.tables import Filter, Rows, Tables, passing, schema
 
 from .database import Connection, PostgresDatabase

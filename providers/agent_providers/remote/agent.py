@@ -22,9 +22,7 @@ from agent_pipeline import (
     ToolResult,
 )
 from agent_pipeline.agents.raw import PRIVATE_SESSION
-from agent_pipeline.cancellation import uninterrupted
-from agent_pipeline.interruptions import attach_work
-from agent_pipeline.output import output_format
+from agent_pipeline.kit import attach_work, output_format, uninterrupted
 from agent_pipeline.sessions.journal import Journal, open_journal
 
 from .credentials import Credentials

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from agent_pipeline import AgentContext, Audio, File, Image, Message, Text
-from agent_pipeline.parts import Media
+from agent_pipeline import AgentContext, Audio, File, Image, Media, Message, Text
 
 
 def as_media(data: bytes | None, media_type: str, *, url: str | None = None, name: str | None = None) -> Media:

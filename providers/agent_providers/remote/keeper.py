@@ -9,7 +9,7 @@ from contextvars import Context
 from logging import getLogger
 from typing import Generic, TypeVar
 
-from agent_pipeline.cancellation import uninterrupted
+from agent_pipeline.kit import uninterrupted
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")

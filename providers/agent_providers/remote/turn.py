@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agent_pipeline import AgentContext, AgentResponse, Message, Part, Reasoning, Text, ToolCall, Update, Usage
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import (
+    AgentContext,
+    AgentResponse,
+    FinishReason,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    Update,
+    Usage,
+)
 from agent_pipeline.sessions.journal import Journal
 
 STATE = "remote"

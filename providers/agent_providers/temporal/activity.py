@@ -20,11 +20,11 @@ from agent_pipeline import (
     IncompleteResponseError,
     Message,
     ModelError,
+    NoAnswerError,
     StoredSession,
 )
-from agent_pipeline.errors import NoAnswerError
 from agent_pipeline.sessions.journal import Journal, open_journal
-from agent_pipeline.sessions.sql import StoreError
+from agent_pipeline.stores import StoreError
 
 from .records import Record, Records, as_agent_error
 from .workflow import ACTIVITY

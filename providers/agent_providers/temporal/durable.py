@@ -16,11 +16,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from agent_pipeline import AgentError, AgentResponse, BaseAgent, Input, SessionError
-from agent_pipeline.messages import as_messages
-from agent_pipeline.output import output_format
+from agent_pipeline.kit import as_messages, output_format
 from agent_pipeline.sessions.approvals import check_decisions
 from agent_pipeline.sessions.journal import check_owner
-from agent_pipeline.sessions.sql import SQLHistoryProvider
+from agent_pipeline.stores import SQLHistoryProvider
 
 from .activity import Runner, is_going_on
 from .records import Record, Records

@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from agent_pipeline import AgentError, AgentResponse, Hit, Message, ModelError, SessionError, ToolCall, Usage, errors
-from agent_pipeline.interruptions import work_done
-from agent_pipeline.sessions.sql import HOLDS_LEASE, SQLHistoryProvider, StoreError, encode
+from agent_pipeline.kit import work_done
+from agent_pipeline.stores import HOLDS_LEASE, SQLHistoryProvider, StoreError, encode
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         data["response"] = _response_to_dict(record.response)
     if error := record.error:
         data["error"] = {
-            "type": next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == errors.__name__),
+            "type": next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == AgentError.__module__),
             "message": str(error),
             "status": getattr(error, "status", None),
             "response": _response_to_dict(work_done(error)),

@@ -16,6 +16,7 @@ from agent_pipeline import (
     ChatContext,
     ChatResponse,
     ContextWindowError,
+    Emit,
     IncompleteResponseError,
     Message,
     ModelError,
@@ -24,7 +25,6 @@ from agent_pipeline import (
     Text,
     Update,
 )
-from agent_pipeline.responses import Emit
 
 from .conversation import Conversation, Rules
 from .endpoint import Endpoint, is_event_stream, json_or_text

@@ -13,9 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
-from agent_pipeline import ChatContext, Message, Part, Reasoning, Text, Tool, ToolCall, ToolResult
-from agent_pipeline.messages import Role
-from agent_pipeline.parts import Media
+from agent_pipeline import ChatContext, Media, Message, Part, Reasoning, Role, Text, Tool, ToolCall, ToolResult
 
 from .bodies import Json, to_json
 from .media import MediaRules, Unfit, label, note

@@ -13,11 +13,9 @@ from typing import Any
 
 import httpx
 
-from agent_pipeline import IncompleteResponseError, ModelError
-from agent_pipeline.cancellation import uninterrupted
-from agent_pipeline.errors import NoAnswerError
-from agent_pipeline.http.pool import ConnectionPool
-from agent_pipeline.http.retries import back_off, retry_delay
+from agent_pipeline import IncompleteResponseError, ModelError, NoAnswerError
+from agent_pipeline.kit import uninterrupted
+from agent_pipeline.kit.http import ConnectionPool, back_off, retry_delay
 
 from .errors import model_error
 from .events import EventDecoder

@@ -7,8 +7,7 @@ from collections.abc import Set
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from agent_pipeline import Audio, File, Image, Text
-from agent_pipeline.parts import Media
+from agent_pipeline import Audio, File, Image, Media, Text
 
 WEB_IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"

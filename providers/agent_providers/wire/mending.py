@@ -11,8 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 
-from agent_pipeline import ChatContext, Message, Part, ToolResult
-from agent_pipeline.parts import Media
+from agent_pipeline import ChatContext, Media, Message, Part, ToolResult
 
 from .media import note
 

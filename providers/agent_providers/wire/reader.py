@@ -6,8 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from agent_pipeline import Part, Usage
-from agent_pipeline.responses import FinishReason
+from agent_pipeline import FinishReason, Part, Usage
 
 from .bodies import Json
 

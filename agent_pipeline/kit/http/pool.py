@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from ..cancellation import uninterrupted
+from agent_pipeline.kit import uninterrupted
 
 if TYPE_CHECKING:
     from httpx_aiohttp import AiohttpTransport

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..chat.run import Run
-from ..contexts import ChatContext
-from ..messages import Message
-from .pairing import last_input
+from agent_pipeline import ChatContext, Message
+from agent_pipeline.chat.run import Run
+from agent_pipeline.sessions.pairing import last_input
 
 
 class Summary(NamedTuple):

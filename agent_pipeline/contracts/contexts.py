@@ -6,18 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
-from .messages import Input, Message, as_messages
-from .options import NO_OPTIONS, ChatOptions
-from .output import OutputFormat, output_format
-from .parts import ToolCall
-from .responses import Emit
-from .tools.collection import ToolSource, as_tools
-from .tools.tool import Tool, ToolContext
+from ..tools.collection import ToolSource, as_tools
+from ..tools.tool import Tool, ToolContext
+from ..values.messages import Input, Message, as_messages
+from ..values.options import NO_OPTIONS, ChatOptions
+from ..values.output import OutputFormat, output_format
+from ..values.parts import ToolCall
+from ..values.responses import Emit
 
 if TYPE_CHECKING:
-    from .chat.run import Run
-    from .retrieval.documents import Hit
-    from .sessions.history import HistoryProvider
+    from ..chat.run import Run
+    from ..sessions.history import HistoryProvider
+    from ..values.documents import Hit
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from ..contexts import ChatContext
-from ..messages import Message
-from ..parts import Media, Part, ToolCall, ToolResult
-from ..tools.tool import Tool
+from agent_pipeline import ChatContext, Media, Message, Part, Tool, ToolCall, ToolResult
 
 _PER_MESSAGE = 4
 _PER_MEDIUM = 1500  # About what vendors charge for a large image.

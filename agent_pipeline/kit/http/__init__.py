@@ -10,3 +10,8 @@ if "httpx" not in sys.modules:
         import httpx  # noqa: F401
     finally:
         del sys.modules["httpx._main"]
+
+from .pool import ConnectionPool
+from .retries import back_off, retry_delay
+
+__all__ = ["ConnectionPool", "back_off", "retry_delay"]

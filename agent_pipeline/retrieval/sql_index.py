@@ -7,9 +7,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from ..telemetry.content import as_json, is_captured_on
-from ..telemetry.spans import operation
-from .documents import Document, Hit
+from agent_pipeline import Document, Hit
+from agent_pipeline.kit import as_json, is_captured_on, operation
+
 from .index import Embedder, Index, Where, checked_embedder, embedded
 from .passages import conditions, entries
 from .queries import checked_query

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..sqlite import SQLiteDatabase
+from agent_pipeline.stores import SQLiteDatabase
+
 from .index import Embedder
-from .sql import SQLIndex
+from .sql_index import SQLIndex
 from .tables import Filter, Rows, Tables, passing, schema
 from .words import any_of
 

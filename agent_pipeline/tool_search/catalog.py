@@ -13,12 +13,13 @@ from heapq import nlargest
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from ..tools.tool import Tool
-from .tool_ids import fixed_words, name_words, needed_ids, path_of, producers
-from .words import any_of, keywords, storable, words
+from agent_pipeline import Tool
+from agent_pipeline.retrieval.words import any_of, keywords, storable, words
+
+from .ids import fixed_words, name_words, needed_ids, path_of, producers
 
 if TYPE_CHECKING:
-    from .vectors import Vectors
+    from agent_pipeline.retrieval.vectors import Vectors
 
 _LONGEST_TEXT = 1000
 _COST_OF_FURTHER_ID = 0.5  # Of tools that match alike, the one that needs fewer ids is more often meant.

@@ -6,18 +6,25 @@ from collections.abc import Awaitable, Callable, Sequence
 from logging import getLogger
 from typing import Any, TypeVar
 
+from ..middleware.marks import Middleware, Next, live
+from ..values.interruptions import attach_work, work_done
+from ..values.responses import AgentResponse, ChatResponse, Response
 from .contexts import AgentContext, ChatContext
-from .interruptions import attach_work, work_done
-from .middleware.marks import Middleware, Next, live
-from .responses import AgentResponse, ChatResponse, Response
-from .sessions.summaries import SUMMARY_REQUEST
 
 logger = getLogger("agent_pipeline")
 R = TypeVar("R", bound=Response)
+SUMMARY_REQUEST = "summary_request"
 
 
 class ContextProvider:
-    """Brings context to a run, and learns from its outcome. Override the hooks that you need."""
+    """Brings context to a run, and learns from its outcome. Override the hooks that you need.
+
+    Attributes:
+        summarizes_history: Set it if the provider stands in for the messages before `state["start"]`, as
+            `Compaction` does. A run then loads only the messages from there on.
+    """
+
+    summarizes_history: bool = False
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
         """Return the context for the run, usually `ctx.add(...)`."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from .databases import Database, Schema
+from .database import Database, Schema
 
 T = TypeVar("T")
 _BUSY_SECONDS = 30

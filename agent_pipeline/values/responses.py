@@ -12,7 +12,7 @@ from .messages import Message
 from .parts import Part, Text, ToolCall
 
 if TYPE_CHECKING:
-    from .retrieval.documents import Hit
+    from .documents import Hit
 
 FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "refusal"]
 Status: TypeAlias = Literal["completed", "needs_approval", "failed", "cancelled"]

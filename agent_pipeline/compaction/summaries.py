@@ -5,11 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import AsyncIterator, Iterator
 
-from ..contexts import ChatContext
-from ..errors import ModelError
-from ..messages import Message
-from ..parts import Media, Part, Text, ToolCall, ToolResult
-from ..protocols import SupportsChatGetResponse
+from agent_pipeline import (
+    ChatContext,
+    Media,
+    Message,
+    ModelError,
+    Part,
+    SupportsChatGetResponse,
+    Text,
+    ToolCall,
+    ToolResult,
+)
+
 from .outline import Exchange
 from .tokens import Ruler
 

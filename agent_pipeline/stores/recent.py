@@ -8,7 +8,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from ..messages import Message
+from agent_pipeline import Message
 
 Row = tuple[int, str]
 _MOST_CHARACTERS = 10_000_000

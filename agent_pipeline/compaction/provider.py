@@ -10,18 +10,20 @@ from collections.abc import Callable, Sequence
 from logging import getLogger
 from weakref import WeakKeyDictionary
 
-from ..chat.model_strings import as_client
-from ..chat.run import Run
-from ..context_provider import ContextProvider
-from ..contexts import ChatContext
-from ..errors import ContextWindowError
-from ..messages import Message
-from ..parts import ToolResult
-from ..protocols import SupportsChatGetResponse
-from ..resources import Closing, close
-from ..telemetry.layers import ChatTelemetryLayer
+from agent_pipeline import (
+    ChatContext,
+    ChatTelemetryLayer,
+    ContextProvider,
+    ContextWindowError,
+    Message,
+    SupportsChatGetResponse,
+    ToolResult,
+)
+from agent_pipeline.chat.run import Run
+from agent_pipeline.kit import Closing, as_client, close
+from agent_pipeline.sessions.pairing import last_input
+
 from .outline import Exchange, Outline, Summary
-from .pairing import last_input
 from .summaries import SUMMARY_REQUEST, summarize
 from .tokens import Ruler, estimate_tokens
 
@@ -41,6 +43,8 @@ class Compaction(ContextProvider, Closing):
         client: Writes the summaries. The default is the agent's own, with its chat middleware.
         count_tokens: The number of tokens in a text. The default estimates three bytes a token.
     """
+
+    summarizes_history = True
 
     def __init__(
         self,

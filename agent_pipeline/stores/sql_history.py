@@ -14,15 +14,13 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from ..cancellation import uninterrupted
-from ..databases import Database, Schema
-from ..errors import SessionError
-from ..messages import Message
-from ..resources import Closing
-from .history import FORMAT, OWNER, HistoryProvider, StoredSession
+from agent_pipeline import HistoryProvider, Message, SessionError, StoredSession
+from agent_pipeline.kit import Closing, take_turn, uninterrupted
+from agent_pipeline.sessions.history import FORMAT, OWNER
+
+from .database import Database, Schema
 from .holders import is_gone, new_holder
 from .recent import RecentMessages, decode
-from .turns import take_turn
 
 T = TypeVar("T")
 _TABLES = """

@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..messages import Message
-from ..sqlite import SQLiteDatabase
-from .sql import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+from agent_pipeline import Message
+
+from .sql_history import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+from .sqlite_database import SQLiteDatabase
 
 T = TypeVar("T")
 

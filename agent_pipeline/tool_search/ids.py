@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..tools.tool import Tool
-from .words import words
+from agent_pipeline import Tool
+from agent_pipeline.retrieval.words import words
 
 T = TypeVar("T")
 _ID_WORDS = {"id", "sid", "uid", "uuid", "guid", "gid", "uri", "slug", "key"}

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from .errors import AgentError
+from agent_pipeline import AgentError
 
 
 class Connection(Protocol):

@@ -6,17 +6,13 @@ import asyncio
 import re
 from collections.abc import Iterable, Sequence
 
-from ..context_provider import ContextProvider
-from ..contexts import ChatContext
-from ..messages import Message
-from ..sessions.turns import take_turn
-from ..telemetry.spans import operation
-from ..tools.collection import ToolSource, as_tools, is_toolset
-from ..tools.function import FunctionTool
-from ..tools.tool import Tool
-from .index import Embedder, checked_embedder, embedded
-from .queries import check_sizes, checked_query, request_of
-from .tool_catalog import Catalog
+from agent_pipeline import ChatContext, ContextProvider, Message, Tool, ToolSource
+from agent_pipeline.kit import as_tools, is_toolset, operation, take_turn
+from agent_pipeline.retrieval.index import Embedder, checked_embedder, embedded
+from agent_pipeline.retrieval.queries import check_sizes, checked_query, request_of
+from agent_pipeline.tools.function import FunctionTool
+
+from .catalog import Catalog
 
 _MOST_KEPT = 100  # With the rest of an agent's tools, this must stay below the 128 that OpenAI takes.
 _LISTED_NAME = re.compile(r"^- ([\w-]+):", re.MULTILINE)

@@ -2,8 +2,8 @@
 
 from typing import Protocol, runtime_checkable
 
+from ..values.responses import AgentResponse, ChatResponse
 from .contexts import AgentContext, ChatContext
-from .responses import AgentResponse, ChatResponse
 
 
 @runtime_checkable

@@ -1,0 +1,1 @@
+"""Keeps each request within a token budget, by trimming and by summaries."""

@@ -1,0 +1,1 @@
+"""What layers know of each other: contexts, protocols, tools, context providers and the handles on a run."""

@@ -1,0 +1,17 @@
+"""What a store on a SQL database is built from. The SQLite and PostgreSQL stores use these."""
+
+from .database import Database, Schema
+from .sql_history import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, StoreError, encode, history_schema
+from .sqlite_database import SQLiteDatabase
+
+__all__ = [
+    "HOLDS_LEASE",
+    "UPSERT_SESSION",
+    "Database",
+    "SQLHistoryProvider",
+    "SQLiteDatabase",
+    "Schema",
+    "StoreError",
+    "encode",
+    "history_schema",
+]

@@ -1,0 +1,1 @@
+"""Parts, messages, responses, usage, options and errors. Nothing here does I/O."""
