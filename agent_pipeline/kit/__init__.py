@@ -3,6 +3,7 @@
 from ..chat.model_strings import as_client
 from ..contracts.cancellation import all_or_none, uninterrupted
 from ..contracts.closing import Closing, close
+from ..sessions.history import FORMAT, OWNER
 from ..sessions.turns import take_turn
 from ..telemetry.content import as_json, is_captured_on
 from ..telemetry.spans import SCOPE, Operation, is_enabled, operation
@@ -13,6 +14,8 @@ from ..values.output import output_format
 from .extras import needs_extra
 
 __all__ = [
+    "FORMAT",
+    "OWNER",
     "SCOPE",
     "Closing",
     "Operation",

@@ -57,7 +57,7 @@ class HistoryProvider(ContextProvider, ABC):
 
     def lock(self, session: str) -> AbstractAsyncContextManager[object]:
         """Held for the length of a run. The default makes the runs of one process take turns."""
-        return take_turn((self._place, session))
+        return take_turn((self.place, session))
 
     async def get_session(self, session: str) -> StoredSession:
         """Override this together with `save_state`, to read only the tail and keep the state apart."""
@@ -89,7 +89,7 @@ class HistoryProvider(ContextProvider, ABC):
 
     async def export_session(self, session: str) -> dict[str, Any]:
         """All that is kept of a session, as JSON values: `format`, `session`, `owner`, `messages` and `state`."""
-        async with self._hold(session):
+        async with self.hold(session):
             messages = [message.to_dict() for message in without_states(await self.get_messages(session))]
             stored = await self.get_session(session)
         if not messages and not stored.state:
@@ -102,12 +102,13 @@ class HistoryProvider(ContextProvider, ABC):
         raise NotImplementedError(f"{type(self).__name__} cannot delete a session.")
 
     @property
-    def _place(self) -> Hashable:
+    def place(self) -> Hashable:
         """The same for all providers that keep the same sessions."""
         return id(self)
 
-    def _hold(self, session: str) -> AbstractAsyncContextManager[object]:
-        return hold(self.lock(session), self._place, session)
+    def hold(self, session: str) -> AbstractAsyncContextManager[object]:
+        """Take the session's `lock`. Code that already holds it gets an error, where it would wait for ever."""
+        return hold(self.lock(session), self.place, session)
 
     def as_agent_middleware(self) -> NoReturn:
         """Not possible: history is saved step by step, and middleware sees only whole responses."""

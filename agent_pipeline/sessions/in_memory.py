@@ -50,7 +50,7 @@ class InMemoryHistoryProvider(HistoryProvider):
                 self._touch(session).messages += messages
                 self._count += len(messages)
             while self._count > self._max_messages:
-                idle = next((s for s in self._sessions if s != session and not is_taken((self._place, s))), None)
+                idle = next((s for s in self._sessions if s != session and not is_taken((self.place, s))), None)
                 if idle is None:
                     break
                 logger.warning("In-memory history is full and drops its oldest session. SQLite would keep it.")
@@ -78,7 +78,7 @@ class InMemoryHistoryProvider(HistoryProvider):
             )[:limit]
 
     async def delete_session(self, session: str) -> None:
-        async with self._hold(session):
+        async with self.hold(session):
             with self._guard:
                 self._drop(session)
 

@@ -93,7 +93,7 @@ async def open_journal(
     store: HistoryProvider, session: str, user: str | None, *, whole: bool = False
 ) -> AsyncIterator[Journal]:
     """Wait for the session's turn, and load it for its rightful user: `whole`, or without what is summarized."""
-    async with store._hold(session):
+    async with store.hold(session):
         stored = await store.get_session(session)
         check_owner(stored, session, user)
         journal = Journal(store, session, user, stored)

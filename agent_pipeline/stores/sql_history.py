@@ -15,8 +15,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from agent_pipeline import HistoryProvider, Message, SessionError, StoredSession
-from agent_pipeline.kit import Closing, take_turn, uninterrupted
-from agent_pipeline.sessions.history import FORMAT, OWNER
+from agent_pipeline.kit import FORMAT, OWNER, Closing, take_turn, uninterrupted
 
 from .database import Database, Schema
 from .holders import is_gone, new_holder
@@ -122,7 +121,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         return await self._query(statement, values, lambda rows: [session for (session,) in rows])
 
     async def delete_session(self, session: str) -> None:
-        async with self._hold(session):
+        async with self.hold(session):
             await self._query("DELETE FROM agent_records WHERE session = :session", {"session": session}, list)
             await self._query("DELETE FROM agent_sessions WHERE id = :session", {"session": session}, list)
             self._recent.forget(session)
@@ -134,7 +133,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[None]:
         """Runs of this process queue in memory, and only the first of them asks the database."""
-        async with take_turn((self._place, session)):
+        async with take_turn((self.place, session)):
             with new_holder() as holder:
                 lease = {"session": session, "holder": holder, "lease": self._lease}
                 renewal = None

@@ -51,7 +51,7 @@ class PostgresHistoryProvider(SQLHistoryProvider):
         self._dsn_hash = hash(dsn)
 
     @property
-    def _place(self) -> Hashable:
+    def place(self) -> Hashable:
         return "postgres", self._dsn_hash
 
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
