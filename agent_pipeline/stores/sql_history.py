@@ -53,6 +53,11 @@ WHERE l.expires < :now OR l.holder IN (:holder, :gone) RETURNING 1
 """
 _RENEW = "UPDATE agent_leases SET expires = :now + :lease WHERE session = :session AND holder = :holder"
 _RELEASE = "DELETE FROM agent_leases WHERE session = :session AND holder = :holder"
+_ADD_RECORD = """
+INSERT INTO agent_records AS r VALUES (:id, :session, :record)
+ON CONFLICT (id) DO UPDATE SET record = r.record RETURNING record
+"""
+_REPLACE_RECORD = f"UPDATE agent_records SET record = :record WHERE id = :id AND EXISTS ({HOLDS_LEASE}) RETURNING 1"
 _LOAD = """
 SELECT -1, state, owner FROM agent_sessions WHERE id = :session UNION ALL
 SELECT position, message, NULL FROM agent_messages
@@ -125,6 +130,25 @@ class SQLHistoryProvider(HistoryProvider, Closing):
             await self._query("DELETE FROM agent_records WHERE session = :session", {"session": session}, list)
             await self._query("DELETE FROM agent_sessions WHERE id = :session", {"session": session}, list)
             self._recent.forget(session)
+
+    async def add_record(self, session: str, key: Sequence[str], record: Mapping[str, Any]) -> dict[str, Any]:
+        """Keep JSON values beside a session, until it is deleted. The first under a key stays, and is returned.
+
+        A key is unique in the whole store, so a record is found without its session.
+        """
+        values = {"id": encode(key), "session": session, "record": encode(record)}
+        return await self._query(_ADD_RECORD, values, lambda rows: dict(json.loads(rows[0][0])))
+
+    async def get_record(self, key: Sequence[str]) -> dict[str, Any] | None:
+        """The record under a key, if there is one."""
+        statement = "SELECT record FROM agent_records WHERE id = :id"
+        return await self._query(statement, {"id": encode(key)}, lambda rows: json.loads(rows[0][0]) if rows else None)
+
+    async def replace_record(self, session: str, key: Sequence[str], record: Mapping[str, Any]) -> None:
+        """Change a record that was added. The caller must hold the session, as it must to save a step."""
+        values = {"id": encode(key), "session": session, "holder": self._holders.get(session), "record": encode(record)}
+        if not await self._query(_REPLACE_RECORD, values, bool):
+            raise StoreError(f"Another worker took over session {session!r}, or the record was never added.")
 
     async def aclose(self) -> None:
         """Close the connections. Nothing is lost if this is never called, and the store can be used again."""

@@ -6,14 +6,16 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from agent_pipeline.retrieval.index import Embedder
-from agent_pipeline.retrieval.sql_index import SQLIndex
-from agent_pipeline.retrieval.tables import Filter, Rows, Tables, passing, schema
+from agent_pipeline import Embedder
+from agent_pipeline.retrieval.sql import Filter, Rows, SQLIndex, Tables, passing, schema
 
 from .database import Connection, PostgresDatabase
 
 if TYPE_CHECKING:
-    from agent_pipeline.retrieval.vectors import Vectors
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Vectors = NDArray[np.float32]
 
 T = TypeVar("T")
 _PASSAGE = "number BIGINT PRIMARY KEY REFERENCES agent_passages ON DELETE CASCADE"
@@ -118,7 +120,7 @@ class _PostgresTables(Tables):
         return [number for (number,) in self.run(statement, *filter, str(vector.tolist()), count)]
 
     def vectors(self, numbers: Sequence[int]) -> Vectors:
-        from agent_pipeline.retrieval.vectors import from_bytes
+        import numpy as np
 
         rows = self.run("SELECT vector_send(vector) FROM agent_vectors WHERE number = ANY(?) ORDER BY number", numbers)
-        return from_bytes((row[4:] for (row,) in rows), len(rows[0][0]) // 4 - 1, ">f4")
+        return np.stack([np.frombuffer(row, ">f4", offset=4) for (row,) in rows]).astype(np.float32)

@@ -5,14 +5,13 @@ They are rows of `agent_records` in the history's database, and are deleted with
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from agent_pipeline import AgentError, AgentResponse, Hit, Message, ModelError, SessionError, ToolCall, Usage, errors
 from agent_pipeline.kit import work_done
-from agent_pipeline.stores import HOLDS_LEASE, SQLHistoryProvider, StoreError, encode
+from agent_pipeline.stores import SQLHistoryProvider
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,10 @@ class Records:
 
     async def add(self, record: Record) -> Record:
         """Store the record unless its id is taken, and return the one that is stored."""
-        return _from_dict(await self._add(["run", record.id], record.session, _to_dict(record)))
+        return _from_dict(await self.store.add_record(record.session, ["run", record.id], _to_dict(record)))
 
     async def find(self, run_id: str) -> Record | None:
-        data = await self._find(["run", run_id])
+        data = await self.store.get_record(["run", run_id])
         return None if data is None else _from_dict(data)
 
     async def get(self, run_id: str) -> Record:
@@ -54,36 +53,20 @@ class Records:
 
     async def update(self, record: Record) -> None:
         """Like a step, this needs the session's lease."""
-        statement = f"UPDATE agent_records SET record = :record WHERE id = :id AND EXISTS ({HOLDS_LEASE}) RETURNING 1"
-        lease = {"session": record.session, "holder": self.store._holders[record.session]}
-        values = {"id": encode(["run", record.id]), "record": encode(_to_dict(record))}
-        if not await self.store._query(statement, lease | values, bool):
-            raise StoreError(f"Another worker took over session {record.session!r}.")
+        await self.store.replace_record(record.session, ["run", record.id], _to_dict(record))
 
     async def decide(self, record: Record, call_id: str, decision: bool | str, by: str) -> bool:
         """Whether this is the decision that counts. The first one does."""
         given = {"decision": decision, "by": by}
-        return await self._add(["decision", record.id, call_id], record.session, given) == given
+        return await self.store.add_record(record.session, ["decision", record.id, call_id], given) == given
 
     async def decisions(self, record: Record, calls: Iterable[ToolCall]) -> dict[str, bool | str]:
-        found = {call.id: await self._find(["decision", record.id, call.id]) for call in calls}
+        found = {call.id: await self.store.get_record(["decision", record.id, call.id]) for call in calls}
         return {call_id: given["decision"] for call_id, given in found.items() if given}
 
     async def waits(self, record: Record) -> bool:
         """Whether the run has nothing to do until a person decides."""
         return bool(record.pending) and not await self.decisions(record, record.pending)
-
-    async def _add(self, key: list[str], session: str, data: dict[str, Any]) -> dict[str, Any]:
-        statement = (
-            "INSERT INTO agent_records AS r VALUES (:id, :session, :record) "
-            "ON CONFLICT (id) DO UPDATE SET record = r.record RETURNING record"
-        )
-        values = {"id": encode(key), "session": session, "record": encode(data)}
-        return await self.store._query(statement, values, lambda rows: dict(json.loads(rows[0][0])))
-
-    async def _find(self, key: list[str]) -> dict[str, Any] | None:
-        statement = "SELECT record FROM agent_records WHERE id = :id"
-        return await self.store._query(statement, {"id": encode(key)}, lambda r: json.loads(r[0][0]) if r else None)
 
 
 def as_agent_error(error: Exception) -> AgentError:
