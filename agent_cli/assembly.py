@@ -26,7 +26,9 @@ from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
 DATA_FOLDER = Path(click.get_app_dir("agent-pipeline"))
 _MOST_TOOLS = {"hosted": 64, "local": 12}
 _FLAGS: list[Callable[[Command], Command]] = [
-    click.option("--model", metavar="PREFIX:NAME", help="Such as openai:gpt-4o. By default, a model in this process."),
+    click.option(
+        "--model", metavar="PREFIX:NAME", help="Such as openai:gpt-6.2-sol. By default, a model in this process."
+    ),
     click.option("--instructions", metavar="TEXT", help="What the model should know or do."),
     click.option("--mcp", metavar="COMMAND|URL", multiple=True, help="An MCP server. May be repeated."),
     click.option(
@@ -173,4 +175,4 @@ async def _load_local_model(client: Any) -> None:
     try:
         await client.load()
     except ImportError as error:
-        raise click.UsageError(f"{error}. Or name a hosted model, as with --model openai:gpt-4o.") from error
+        raise click.UsageError(f"{error}. Or name a hosted model, as with --model openai:gpt-6.2-sol.") from error

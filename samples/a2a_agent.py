@@ -7,7 +7,7 @@ from agent_providers.a2a import A2AAgent, A2AServer
 
 
 async def main() -> None:
-    poet = Agent(client="openai:gpt-4o", name="poet", description="Writes short poems.")
+    poet = Agent(client="openai:gpt-6.2-sol", name="poet", description="Writes short poems.")
     async with A2AServer(poet).listen() as url, A2AAgent(url) as remote:
         print((await remote.get_card()).description)
         for request in ("A haiku about rain, please.", "Now make it about snow."):

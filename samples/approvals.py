@@ -12,7 +12,7 @@ def refund(order: int, euros: float) -> str:
 
 
 async def main() -> None:
-    agent = Agent("openai:gpt-4o", tools=[refund], context_providers=[SQLiteHistoryProvider("refunds.db")])
+    agent = Agent("openai:gpt-6.2-sol", tools=[refund], context_providers=[SQLiteHistoryProvider("refunds.db")])
     if await agent.pending("order-7"):
         response = await agent.resume("order-7")
     else:

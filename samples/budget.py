@@ -19,7 +19,7 @@ class Budget:
         return response
 
 
-agent = Agent("openai:gpt-4o", chat_middleware=[Budget(tokens=10)])
+agent = Agent("openai:gpt-6.2-sol", chat_middleware=[Budget(tokens=10)])
 for user in ("alice", "alice", "bob"):
     try:
         print(agent.run_sync("Tell me a short joke.", user=user).text)

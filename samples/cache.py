@@ -20,7 +20,7 @@ class Cache:
         return response
 
 
-agent = Agent("openai:gpt-4o", chat_middleware=[Cache()])
+agent = Agent("openai:gpt-6.2-sol", chat_middleware=[Cache()])
 for _ in range(2):
     response = agent.run_sync("What is the capital of Norway?")
     print(f"{response.text} ({response.usage.total_tokens} tokens)")

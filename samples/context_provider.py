@@ -15,4 +15,4 @@ class Account(ContextProvider):
         print(f"{ctx.user}: {response.status}")
 
 
-print(Agent("openai:gpt-4o", context_providers=[Account()]).run_sync("Which plan do I have?", user="alice").text)
+print(Agent("openai:gpt-6.2-sol", context_providers=[Account()]).run_sync("Which plan do I have?", user="alice").text)

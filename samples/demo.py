@@ -35,7 +35,7 @@ async def main(request: str, model: str) -> None:
 
 parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__, allow_abbrev=False)
 parser.add_argument("request", nargs="?", default="Turn off light 3", help="default: %(default)s")
-parser.add_argument("--model", default="local:", help="such as openai:gpt-4o; by default, a model in this process")
+parser.add_argument("--model", default="local:", help="such as openai:gpt-6.2-sol; by default, a model in this process")
 try:
     asyncio.run(main(**vars(parser.parse_args())))
 except (AgentError, ValueError) as error:

@@ -21,7 +21,7 @@ async def refund(order: int) -> str:
 
 async def main() -> None:
     history = PostgresHistoryProvider(os.environ["DATABASE_URL"])
-    agent = Agent("openai:gpt-4o", name="support", tools=[refund], context_providers=[history])
+    agent = Agent("openai:gpt-6.2-sol", name="support", tools=[refund], context_providers=[history])
     durable = DurableAgent(agent, await Client.connect(os.environ.get("TEMPORAL_ADDRESS", "127.0.0.1:7233")))
 
     async with durable.worker():  # In production, workers are processes of their own: `await worker.run()`.

@@ -11,4 +11,4 @@ parser = argparse.ArgumentParser(description="Ask about a picture.")
 parser.add_argument("path")
 picture = Image.from_path(parser.parse_args().path)
 
-print(Agent("openai:gpt-4o").run_sync(["What is in this picture?", picture]).text)
+print(Agent("openai:gpt-6.2-sol").run_sync(["What is in this picture?", picture]).text)

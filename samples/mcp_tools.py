@@ -10,7 +10,7 @@ from agent_providers.mcp import MCPTools
 
 async def main() -> None:
     async with MCPTools.stdio(sys.executable, [Path(__file__).with_name("mcp_server.py")]) as words:
-        agent = Agent(client="openai:gpt-4o", tools=[words])
+        agent = Agent(client="openai:gpt-6.2-sol", tools=[words])
         response = await agent.run("How many words has 'to be or not to be'?")
         print(response.text)
 

@@ -4,5 +4,5 @@ import sys
 
 from agent_pipeline import Agent, MemoryProvider, SQLiteIndex
 
-agent = Agent("openai:gpt-4o", context_providers=[MemoryProvider(SQLiteIndex("memory.db"))])
+agent = Agent("openai:gpt-6.2-sol", context_providers=[MemoryProvider(SQLiteIndex("memory.db"))])
 print(agent.run_sync(" ".join(sys.argv[1:]) or "Hello!", user="ada").text)

@@ -11,7 +11,7 @@ from openapi_plugins import OpenAPIPlugin
 async def main() -> None:
     with LightService() as service:
         lights = await OpenAPIPlugin.load(service.document_url, name="lights", timeout=10)
-        agent = Agent("openai:gpt-4o", tools=[lights])
+        agent = Agent("openai:gpt-6.2-sol", tools=[lights])
         print((await agent.run("Turn on light 3.")).text)
         print(service.lights[3])
 

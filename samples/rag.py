@@ -11,7 +11,7 @@ async def main(folder: str, question: str) -> None:
     report = await rag.add_folder(folder)
     print(f"{len(report.indexed)} indexed, {len(report.unchanged)} unchanged")
 
-    response = await Agent("openai:gpt-4o", context_providers=[rag]).run(question)
+    response = await Agent("openai:gpt-6.2-sol", context_providers=[rag]).run(question)
     print(response.text)
     for hit in response.sources:
         print("Source:", hit.metadata["source"])

@@ -66,7 +66,7 @@ def send_invitation(to: str) -> str:
 
 
 agent = Agent(
-    "openai:gpt-4o",
+    "openai:gpt-6.2-sol",
     tools=[send_invitation],
     middleware=[restore_for_user],
     chat_middleware=[hide_from_model],

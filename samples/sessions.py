@@ -4,5 +4,5 @@ import sys
 
 from agent_pipeline import Agent, SQLiteHistoryProvider
 
-agent = Agent("openai:gpt-4o", context_providers=[SQLiteHistoryProvider("chat.db")])
+agent = Agent("openai:gpt-6.2-sol", context_providers=[SQLiteHistoryProvider("chat.db")])
 print(agent.run_sync(" ".join(sys.argv[1:]) or "Hello!", session="ada-1", user="ada").text)

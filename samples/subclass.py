@@ -10,7 +10,7 @@ class Librarian(Agent):
     instructions = "You help people find books. Look them up, and never guess."
 
     def __init__(self, shelves: dict[str, str]) -> None:
-        super().__init__("openai:gpt-4o")
+        super().__init__("openai:gpt-6.2-sol")
         self.shelves = shelves
 
     @tool

@@ -1,6 +1,6 @@
 """One conversation goes on with another model.
 
-Run it with two model strings, such as: python samples/swap_model.py openai:gpt-4o anthropic:claude-sonnet-4-6
+Run it with two model strings, such as: python samples/swap_model.py openai:gpt-6.2-sol anthropic:claude-sonnet-5-6
 """
 
 import sys
@@ -13,7 +13,7 @@ def get_weather(city: str) -> str:
     return f"It is 21 degrees and sunny in {city}."
 
 
-models = sys.argv[1:] or ["openai:gpt-4o", "openai:gpt-4o-mini"]
+models = sys.argv[1:] or ["openai:gpt-6.2-sol", "openai:gpt-6-luna"]
 history = InMemoryHistoryProvider()
 for model, question in zip(models, ["What is the weather in Oslo?", "Do I need a coat there?"], strict=True):
     agent = Agent(model, tools=[get_weather], context_providers=[history])

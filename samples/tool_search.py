@@ -11,7 +11,7 @@ async def main(document: str, request: str) -> None:
     async with await OpenAPIPlugin.load(document, name="api") as plugin:
         search = ToolSearch(plugin)  # Add embedder=LocalEmbedder() to search by meaning too.
         print("On offer:", *[tool.name for tool in await search.find(request)])
-        response = await Agent("openai:gpt-4o", context_providers=[search]).run(request)
+        response = await Agent("openai:gpt-6.2-sol", context_providers=[search]).run(request)
         print(response.text)
 
 

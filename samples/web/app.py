@@ -23,7 +23,7 @@ def refund(order: int) -> str:
     return f"Order {order} was refunded."
 
 
-agent = Agent("openai:gpt-4o", tools=[refund], context_providers=[SQLiteHistoryProvider("chat.db")])
+agent = Agent("openai:gpt-6.2-sol", tools=[refund], context_providers=[SQLiteHistoryProvider("chat.db")])
 app = FastAPI()
 
 

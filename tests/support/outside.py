@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+MODELS = tomllib.loads((ROOT / "scripts/models.toml").read_text())
 SHARED = ROOT.parent / "shared"
 
 

@@ -33,7 +33,7 @@ class AnthropicClient(HttpChatClient):
     """A model behind Anthropic's Messages API.
 
     Args:
-        model: Such as `"claude-sonnet-4-6"`.
+        model: Such as `"claude-sonnet-5-6"`.
         prompt_cache: Whether Anthropic caches the prompt for the next call: for five minutes, or for `"1h"`.
         **settings: `api_key` (by default `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`), `base_url` (without
             `/v1`, by default `ANTHROPIC_BASE_URL`), `http_client`, `timeout`, `max_retries` and `headers`.

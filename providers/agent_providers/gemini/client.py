@@ -29,7 +29,7 @@ class GeminiClient(HttpChatClient):
     """A model behind the Gemini API.
 
     Args:
-        model: Such as `"gemini-2.5-flash"`.
+        model: Such as `"gemini-4-hydrogen"`.
         **settings: `api_key` (by default `GOOGLE_API_KEY`, or else `GEMINI_API_KEY`), `base_url` (without `/v1beta`,
             by default `GOOGLE_GEMINI_BASE_URL`), `http_client`, `timeout`, `max_retries` and `headers`.
     """

@@ -59,7 +59,7 @@ class OpenAIChatClient(ChatCompletionsClient):
     """A model behind the Chat Completions API, at OpenAI or on any server that speaks it.
 
     Args:
-        model: Such as `"gpt-4o"`.
+        model: Such as `"gpt-5.4-mini"`.
         **settings: `api_key` (by default `OPENAI_API_KEY`), `base_url` (by default `OPENAI_BASE_URL`, or else
             OpenAI's), `http_client`, `timeout`, `max_retries` and `headers`.
     """

@@ -60,7 +60,7 @@ class OpenAIResponsesClient(ResponsesClient):
     """A model behind the Responses API. Nothing is stored there: reasoning travels with the messages, encrypted.
 
     Args:
-        model: Such as `"gpt-5"`.
+        model: Such as `"gpt-6.2-sol"`.
         **settings: `api_key` (by default `OPENAI_API_KEY`), `base_url` (by default `OPENAI_BASE_URL`, or else
             OpenAI's), `http_client`, `timeout`, `max_retries` and `headers`.
     """

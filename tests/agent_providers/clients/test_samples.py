@@ -1,4 +1,5 @@
 from tests.support.model_server import call, failure
+from tests.support.outside import MODELS
 from tests.support.programs import run_sample
 
 
@@ -20,7 +21,10 @@ def test_images(model, tmp_path):
 
 def test_fallback(model):
     assert run_sample("fallback.py", model=model.script(failure(503), "Pharos.")) == "Pharos.\n"
-    assert [request["model"] for request in model.requests] == ["gpt-4o", "gpt-4o-mini"]
+    assert [request["model"] for request in model.requests] == [
+        MODELS["openai-chat-completions"],
+        MODELS["openai-small"],
+    ]
 
 
 def test_new_vendor():
