@@ -21,6 +21,7 @@ from a2a.types import TaskState
 from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, ModelError, SessionError
 from agent_pipeline.kit import is_enabled
 
+from .history_bound import HistoryBound
 from .parts import APPROVALS, OUTCOME, PENDING, data_under, read_parts, write_part
 from .writer import ArtifactWriter, write_whole
 
@@ -30,9 +31,10 @@ _STREAMING_METHODS = ("SendStreamingMessage", "message/stream")
 
 
 class Executor(AgentExecutor):
-    def __init__(self, agent: BaseAgent, deps: Any) -> None:
+    def __init__(self, agent: BaseAgent, deps: Any, bound: HistoryBound) -> None:
         self._agent = agent
         self._deps = deps
+        self._bound = bound
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id
@@ -64,10 +66,12 @@ class Executor(AgentExecutor):
 
     async def _respond(self, context: RequestContext, task: TaskUpdater) -> AgentResponse:
         ctx = self._agent_context(context)
-        if context.call_context.state.get("method") in _STREAMING_METHODS:
-            async with ArtifactWriter(task) as writer:
-                return await self._agent.respond(ctx.replace(emit=writer.take))
-        response = await self._agent.respond(ctx)
+        assert ctx.session
+        async with self._bound.around_run(ctx.session, has_input=ctx.approvals is None):
+            if context.call_context.state.get("method") in _STREAMING_METHODS:
+                async with ArtifactWriter(task) as writer:
+                    return await self._agent.respond(ctx.replace(emit=writer.take))
+            response = await self._agent.respond(ctx)
         await write_whole(task, response)
         return response
 
