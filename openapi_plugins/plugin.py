@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Self, Unpack
 
 import httpx
@@ -20,6 +21,7 @@ from .naming import plugin_name, tool_names
 from .options import DEFAULT_TIMEOUT, OpenAPIOptions
 from .request.builder import NO_SERVER
 from .selection import select
+from .threads import in_thread
 from .tool import OpenAPITool
 from .urls import parse_http_url
 
@@ -84,7 +86,7 @@ class OpenAPIPlugin(Closing):
         if not isinstance(source, OpenAPIDocument):
             client, timeout = options.get("http_client"), options.get("timeout", DEFAULT_TIMEOUT)
             source = await load_openapi(source, root=root, allow_urls=allow_urls, http_client=client, timeout=timeout)
-        return cls(source, **options)
+        return await in_thread(partial(cls, source, **options))
 
     def tool(self, key: str) -> OpenAPITool:
         """The tool with that `operationId`, `"METHOD /path"` or name."""
@@ -106,7 +108,7 @@ class OpenAPIPlugin(Closing):
     def _check_fixed_arguments(self, tools: list[OpenAPITool]) -> None:
         """A misspelt name would leave the argument to the model."""
         for key in self._api.options.get("fixed_arguments") or ():
-            if not any(key in tool._builder.inputs.fixed_keys for tool in tools):
+            if key not in {taken for tool in tools for taken in tool._builder.inputs.fixed_keys}:
                 known = choices(key, (name for tool in tools for name in tool._builder.inputs.visible))
                 raise OpenAPIError(f"fixed_arguments= has {key!r}, which no operation takes. {known}")
 

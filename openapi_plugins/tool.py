@@ -24,6 +24,7 @@ from .options import DEFAULT_TIMEOUT
 from .request.builder import RequestBuilder
 from .request.draft import Draft
 from .schemas.rendering import clipped, render
+from .threads import in_thread
 
 _LONGEST_DESCRIPTION = 1024  # Azure OpenAI's limit.
 
@@ -65,6 +66,15 @@ class OpenAPITool(Tool):
                 if content.schema and (kind_of(media_type) == "json" or "*" in media_type):
                     return render(content.schema, self._api.response_views)
         return None
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether `parameters` is built."""
+        return "parameters" in vars(self)
+
+    def prepare(self) -> None:
+        """Build `parameters`, which can take long where schemas refer to many others."""
+        _ = self.parameters
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, or the `ToolError` with which a call would be refused."""
@@ -122,7 +132,7 @@ class OpenAPITool(Tool):
                 if stays_open := not (context.call and context.call.name == self.name):
                     return result
             elif result is not None:
-                return secrets.masked_result(result)
+                return await in_thread(secrets.masked_result, result)
             if response.is_success or response.status_code == 304:
                 return await read_result(response, secrets, context.result_chars or MOST_CHARACTERS)
             failure = await read_failure(response, secrets)

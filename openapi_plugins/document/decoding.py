@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import OpenAPIError
-from .limits import check_shape, too_deep
+from .limits import check_json_values, check_shape, too_deep
 
 
 def decode(content: bytes, name: str, warn: Callable[[str], None]) -> Any:
@@ -36,6 +36,7 @@ def _parse(text: str, name: str, warn: Callable[[str], None]) -> Any:
         return result
 
     if re.match(r"\s*[{\[]", text):
+        check_json_values(text, name)
         try:
             return json.loads(text, strict=False, parse_constant=str, object_pairs_hook=mapping)
         except RecursionError:

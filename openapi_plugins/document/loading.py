@@ -14,6 +14,7 @@ import httpx
 
 from ..errors import OpenAPIError
 from ..exchange.download import download
+from ..threads import in_thread
 from ..urls import parse_http_url, without_secrets
 from .files import Address, Files, read_file
 from .limits import MOST_BYTES, check_shape
@@ -75,8 +76,7 @@ async def load_openapi(
         if isinstance(source, httpx.URL) or _is_url(source):
             files.root = None
             url, source = await fetch(parse_http_url(str(source), "The document's URL"), lambda url: True)
-        # In a thread, since a large document would hold up every other run.
-        return await anyio.to_thread.run_sync(_parse, source, url, files, abandon_on_cancel=True)
+        return await in_thread(_parse, source, url, files)
     finally:
         await pool.aclose()
 

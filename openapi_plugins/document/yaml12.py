@@ -13,7 +13,7 @@ import yaml
 from yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, MappingStartEvent, ScalarEvent
 
 from ..errors import OpenAPIError
-from .limits import MOST_ALIASED_CHARACTERS, MOST_LEVELS, too_deep
+from .limits import MOST_ALIASED_CHARACTERS, MOST_LEVELS, MOST_VALUES, too_deep, too_many_values
 
 _WORDS = {"": None, "~": None} | {
     spelling: value
@@ -77,6 +77,7 @@ def _build(parser: Any, name: str, warn: Callable[[str], None]) -> Any:
     outer: list[tuple[Any, Any, str | None, int]] = []
     anchors: dict[str, tuple[Any, int]] = {}
     size = aliased = 0  # In characters, with aliases written out.
+    values = 0
     value: Any
     for event in iter(parser.get_event, None):
         if type(event) is ScalarEvent:
@@ -111,6 +112,8 @@ def _build(parser: Any, name: str, warn: Callable[[str], None]) -> Any:
                 raise OpenAPIError(f"The aliases of {name} expand past the limit, {MOST_ALIASED_CHARACTERS:,} bytes.")
         else:
             continue
+        if (values := values + (key is not _NO_KEY or type(parent) is list)) > MOST_VALUES + 1:  # The root is one.
+            raise too_many_values(name)
         if type(parent) is list:
             parent.append(value)
         elif key is _NO_KEY:

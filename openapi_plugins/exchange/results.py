@@ -13,6 +13,7 @@ from agent_pipeline import Audio, File, Image, Media, ToolError
 
 from ..media_types import BINARY, essence, kind_of
 from ..schemas.rendering import clipped
+from ..threads import in_thread
 from .reading import json_or_none, read_at_most
 from .secrets import Secrets
 
@@ -27,6 +28,10 @@ async def read_result(response: httpx.Response, secrets: Secrets, limit: int) ->
     content, is_whole = await read_at_most(response, MOST_BYTES)
     if not content:
         return secrets.masked_result(_without_body(response))
+    return await in_thread(_result, content, is_whole, response, secrets, limit)
+
+
+def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: Secrets, limit: int) -> Any:
     media_type = essence(response.headers.get("content-type", ""))
     kind = kind_of(media_type)
     if kind in ("binary", "multipart") and (media_type or not _is_text(content)):

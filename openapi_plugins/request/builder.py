@@ -17,6 +17,7 @@ from ..document.model import Operation, Parameter
 from ..exchange.clients import adds_credentials
 from ..exchange.credentials import configured
 from ..exchange.secrets import Secrets, is_secret_name
+from ..threads import in_thread
 from .arguments import Binder
 from .draft import Draft, draft_of
 from .files import is_content
@@ -33,11 +34,15 @@ class RequestBuilder:
         self.server = server_of(operation, api.options.get("server_url"), api.document.url)
         self._api = api
         self._sends_key = sends_key
+        self._inputs: list[Inputs] = []
 
-    @cached_property
+    @property
     def inputs(self) -> Inputs:
-        operation = replace(self.operation, parameters=[p for p in self.operation.parameters if not self._fills(p)])
-        return Inputs(operation, self.server, self._api.request_views, self._api.options)
+        """Made on first use. Threads that make them at once all get the first, since inputs compare by identity."""
+        if not self._inputs:
+            operation = replace(self.operation, parameters=[p for p in self.operation.parameters if not self._fills(p)])
+            self._inputs.append(Inputs(operation, self.server, self._api.request_views, self._api.options))
+        return self._inputs[0]
 
     def _fills(self, parameter: Parameter) -> bool:
         """Many documents list a credential among the parameters too. The model need not see it, if we have it."""
@@ -64,9 +69,10 @@ class RequestBuilder:
     ) -> tuple[httpx.URL, Draft]:
         """The server's URL, and the draft."""
         settings = self._api.options.get("fixed_arguments") or {}
-        values = {key: await outcome(settings[key], context) for key in dict.fromkeys(self.inputs.fixed.values())}
-        fixed = {each: _plain(values[key]) for each, key in self.inputs.fixed.items()}
-        base, draft = self._draft(arguments, fixed)
+        keys = self.inputs.fixed if settings else {}  # With fixed arguments, the plugin has made the inputs already.
+        values = {key: await outcome(settings[key], context) for key in dict.fromkeys(keys.values())}
+        fixed = {each: _plain(values[key]) for each, key in keys.items()}
+        base, draft = await in_thread(self._draft, arguments, fixed)
         given = [(each.own_name, value) for each, value in fixed.items() if isinstance(value, str)]
         for name, value in [*given, *base.params.multi_items(), ("password", base.password)]:
             secrets.add_named(name, value)

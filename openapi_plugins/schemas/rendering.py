@@ -29,17 +29,41 @@ _CONDITIONS = {"not", "if", "then", "else", "maxContains"}
 def render(schema: Schema, views: SchemaViews) -> Schema:
     """At most `MOST_BYTES` of JSON. Descriptions go before structure does."""
     share = MOST_BYTES // 4 // (len(views.view(schema).get("properties", ())) or 1)
-    for lengths in (None, (share, _BRIEF)):
+    for lengths in (None, (share, _BRIEF)) if _may_fit(schema, views) else ():
         if (whole := _Rendering(views, lengths, may_cut=False).write(schema)) is not None:
             return whole
     return _Rendering(views, (share, 0), may_cut=True).write(schema) or {}
+
+
+def _may_fit(schema: Schema, views: SchemaViews) -> bool:
+    """Whether there is room for the bare properties that it leads to. Finding out by writing them takes far longer."""
+    waiting, seen, room = [views.view(schema)], set(), MOST_BYTES
+    while waiting and room > 0:
+        view = waiting.pop()
+        if (key := id(view.get("properties") or view)) not in seen:  # References to one schema share its properties.
+            seen.add(key)
+            if id(view) not in views.outlines:
+                views.outlines[id(view)] = view, *_outline(view, views)
+            _, size, inner = views.outlines[id(view)]
+            room -= size
+            waiting += inner
+    return room > 0
+
+
+def _outline(view: Schema, views: SchemaViews) -> tuple[int, list[Schema]]:
+    """The fewest bytes that its properties can take, and the views within it that may have properties too."""
+    shown = {name: views.view(each) for name, each in view.get("properties", {}).items() if each is not False}
+    size = sum(len(name) + len('"": {"type": "null"}' if "type" in each else '"": {}') for name, each in shown.items())
+    others = [view.get("items"), *(each for key in ALTERNATIVES if "enum" not in view for each in view.get(key, ()))]
+    inner = [*shown.values(), *(views.view(each) for each in others if isinstance(each, dict))]
+    return size, [each for each in inner if each.keys() & {"properties", "items", *ALTERNATIVES}]
 
 
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - 3, 0)].rstrip() + "..."
 
 
-@dataclass
+@dataclass(slots=True)
 class _Part:
     """`optionals` are the stubs of the optional properties on the way here, below the top level."""
 
@@ -209,7 +233,8 @@ class _Rendering:
                 value["properties"] = {name: stub for name, stub in properties.items() if name not in names}
                 value.pop("additionalProperties", None)
         for member in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-            self._leave_names(member)
+            if isinstance(member, dict | list):
+                self._leave_names(member)
 
 
 def _size(stub: Schema) -> int:
@@ -221,5 +246,6 @@ def _is_optional(part: _Part) -> bool:
 
 
 def _stub(view: Schema) -> Schema:
-    stub = {"type": view["type"]} if "type" in view else {}
-    return stub | {"items": {}} if "array" in types_of(view) else stub
+    if (types := view.get("type")) is None:
+        return {}
+    return {"type": types, "items": {}} if "array" in types else {"type": types}

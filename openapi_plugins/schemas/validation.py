@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
@@ -39,6 +39,7 @@ class Validator:
             "required": _required,
             "multipleOf": _multiple_of,
             "pattern": _pattern,
+            "uniqueItems": _unique_items,
             "oneOf": self._choice,
             "anyOf": self._choice,
         }
@@ -141,6 +142,21 @@ def _multiple_of(validator: Any, step: float, value: Any, view: Schema) -> Itera
         and Fraction(repr(value)) % Fraction(repr(step))
     ):
         yield ValidationError("is not a multiple")
+
+
+def _unique_items(validator: Any, is_wanted: bool, value: Any, view: Schema) -> Iterator[ValidationError]:
+    """In linear time. jsonschema compares each object with every other."""
+    if is_wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+        yield ValidationError("has an item twice")
+
+
+def _hashable(value: Any) -> Hashable:
+    """Equal where JSON Schema counts the values as equal: 1 is 1.0, but not true."""
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(member)) for key, member in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return (isinstance(value, bool), value) if isinstance(value, Hashable) else id(value)
 
 
 def _pattern(validator: Any, pattern: str, value: Any, view: Schema) -> Iterator[ValidationError]:

@@ -31,14 +31,16 @@ class SchemaViews:
         self.table = table
         self._hidden = hidden
         self._views: dict[int, tuple[Schema, Schema]] = {}  # With the schema itself, so that its id stays its own.
+        self.outlines: dict[int, tuple[Schema, int, list[Schema]]] = {}  # What rendering has measured, likewise.
 
     def view(self, schema: Schema) -> Schema:
         """The schema's top level, not to be changed. A property that may not be given is `False`."""
+        if known := self._views.get(id(schema)):
+            return known[1]
         if _WORKED_IN.isdisjoint(schema):
             return schema
-        if id(schema) not in self._views:
-            self._views[id(schema)] = schema, self._build(schema)
-        return self._views[id(schema)][1]
+        # Two threads may build it at once, and both must then use the same.
+        return self._views.setdefault(id(schema), (schema, self._build(schema)))[1]
 
     def leaves(self, schema: Schema) -> list[Schema]:
         """The views of the schema and of all its alternatives."""
