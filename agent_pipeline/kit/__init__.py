@@ -12,6 +12,7 @@ from ..values.interruptions import attach_work, work_done
 from ..values.messages import as_messages
 from ..values.output import output_format
 from .extras import needs_extra
+from .masking import Secrets
 
 __all__ = [
     "FORMAT",
@@ -19,6 +20,7 @@ __all__ = [
     "SCOPE",
     "Closing",
     "Operation",
+    "Secrets",
     "all_or_none",
     "as_client",
     "as_json",

@@ -1,17 +1,8 @@
-"""HTTP as model clients and OpenAPI plugins both need it. They import this before they import httpx."""
+"""HTTP as model clients and OpenAPI plugins need it: a pool of connections, retries, and bodies read up to a limit."""
 
-import sys
-
-# Where click and rich are installed, as for our own command, httpx imports them for its command: a fifth of a cold
-# start. It does without where that import fails, which an entry of None brings about.
-if "httpx" not in sys.modules:
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    try:
-        import httpx  # noqa: F401
-    finally:
-        del sys.modules["httpx._main"]
-
+from . import quick_import  # noqa: F401  (It must run before anything imports httpx.)
 from .pool import ConnectionPool
+from .reading import BodyTooLargeError, iter_body, read_body
 from .retries import back_off, retry_delay
 
-__all__ = ["ConnectionPool", "back_off", "retry_delay"]
+__all__ = ["BodyTooLargeError", "ConnectionPool", "back_off", "iter_body", "read_body", "retry_delay"]

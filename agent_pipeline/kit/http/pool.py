@@ -20,6 +20,8 @@ import httpx
 
 from agent_pipeline.kit import uninterrupted
 
+from .reading import ACCEPTED_ENCODINGS
+
 if TYPE_CHECKING:
     from httpx_aiohttp import AiohttpTransport
 
@@ -51,6 +53,9 @@ class ConnectionPool:
     async def send(self, request: httpx.Request) -> httpx.Response:
         """The response with its body unread. The caller reads it to its end or closes it."""
         if self.client:
+            # The client may offer Brotli or Zstandard too, which `iter_body` cannot read.
+            if "gzip" in self.client.headers.get("accept-encoding", ""):
+                request.headers.setdefault("accept-encoding", ACCEPTED_ENCODINGS)
             for name, value in self.client.headers.items():
                 request.headers.setdefault(name, value)
             request.extensions.setdefault("timeout", self.client.timeout.as_dict())
