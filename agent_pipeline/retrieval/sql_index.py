@@ -33,7 +33,7 @@ class SQLIndex(Index):
 
     @abstractmethod
     async def _write(self, work: Callable[[Tables], T]) -> T:
-        """Run `work` in one transaction, with no other writer."""
+        """Run `work` on a connection that may write."""
 
     async def add(self, documents: Iterable[Document]) -> None:
         if isinstance(documents, Document):

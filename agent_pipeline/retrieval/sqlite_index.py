@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -59,7 +60,7 @@ class SQLiteIndex(SQLIndex):
 
 @dataclass
 class _Loaded:
-    """The vectors that were read so far. Only the database's one thread touches them."""
+    """The vectors that were read so far. Only the database's reading thread touches them."""
 
     matrix: Matrix | None = None
     removals: int = 0
@@ -75,6 +76,15 @@ class _SQLiteTables(Tables):
     def run(self, statement: str, *parameters: Any) -> Rows:
         values = [json.dumps(value) if isinstance(value, list) else value for value in parameters]
         return self._connection.execute(statement, values).fetchall()
+
+    def writing(self) -> AbstractContextManager[object]:
+        return nullcontext()  # All of a write is one transaction here, so numbers ascend in the order of commits.
+
+    def remove(self, ids: list[str]) -> dict[str, int]:
+        removed = self.run(f"DELETE FROM agent_documents WHERE id {self.AMONG} RETURNING id, number", ids)
+        if removed:
+            self.run("UPDATE agent_index SET removals = removals + 1")
+        return dict(removed)
 
     def insert(self, table: str, rows: Rows) -> None:
         if rows:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -58,6 +59,14 @@ class Tables(ABC):
         """The rows of a statement, whose parameters are written `?`."""
 
     @abstractmethod
+    def writing(self) -> AbstractContextManager[object]:
+        """What is changed within is changed all at once."""
+
+    @abstractmethod
+    def remove(self, ids: list[str]) -> dict[str, int]:
+        """Delete documents, within `writing`. Returns the numbers of those that were there."""
+
+    @abstractmethod
     def insert(self, table: str, rows: Rows) -> None: ...
 
     @abstractmethod
@@ -90,14 +99,25 @@ class Tables(ABC):
         return stored_name is not None
 
     def add(self, entries: Sequence[Entry], embedder: str, vectors: Vectors | None) -> None:
+        # Before the transaction, so that writers who can work side by side do not queue for this one row.
+        needed = sum(1 + len(entry.passages) for entry in entries)
+        [(end,)] = self.run("UPDATE agent_index SET next_number = next_number + ? RETURNING next_number", needed)
         dimensions = None if vectors is None else vectors.shape[1]
-        if not self.check_embedder(embedder, dimensions) and any(entry.passages for entry in entries):
-            self.run("UPDATE agent_index SET embedder = ?, dimensions = ?", embedder, dimensions)
-        known = self.delete([entry.id for entry in entries])
-        numbers = count(self.run("SELECT next_number FROM agent_index")[0][0])
+        with self.writing():
+            if not self.check_embedder(embedder, dimensions) and any(entry.passages for entry in entries):
+                statement = "UPDATE agent_index SET embedder = ?, dimensions = ? WHERE embedder IS NULL"
+                self.run(statement, embedder, dimensions)
+                self.check_embedder(embedder, dimensions)  # Another writer may have come first.
+            self._replace(entries, vectors, count(end - needed))
+
+    def delete(self, ids: list[str]) -> None:
+        with self.writing():
+            self.remove(ids)
+
+    def _replace(self, entries: Sequence[Entry], vectors: Vectors | None, numbers: Iterator[int]) -> None:
+        known = self.remove([entry.id for entry in entries])
         documents = [(known[entry.id] if entry.id in known else next(numbers), entry) for entry in entries]
         passages = [(next(numbers), document, e, passage) for document, e in documents for passage in e.passages]
-        self.run("UPDATE agent_index SET next_number = ?", next(numbers))
         self.insert("agent_documents", [(number, e.id, e.metadata, e.text) for number, e in documents])
         self.insert("agent_labels", sorted((label, number) for number, e in documents for label in e.labels))
         self.insert(
@@ -107,13 +127,6 @@ class Tables(ABC):
         self.insert_words([(number, passage.words) for number, _, _, passage in passages])
         if vectors is not None:
             self.insert_vectors([number for number, *_ in passages], vectors)
-
-    def delete(self, ids: list[str]) -> dict[str, int]:
-        """Returns the numbers of those that were there."""
-        removed = self.run(f"DELETE FROM agent_documents WHERE id {self.AMONG} RETURNING id, number", ids)
-        if removed:
-            self.run("UPDATE agent_index SET removals = removals + 1")
-        return dict(removed)
 
     def documents(self, filter: Filter) -> list[Document]:
         # One label leads to the documents, so that a user's few are found without a look at all the others.

@@ -12,11 +12,15 @@ from datetime import timedelta
 from logging import getLogger
 from typing import Any
 
+from ..contracts.forks import at_fork
 from ..values.messages import Message
 from .history import HistoryProvider, StoredSession
 from .turns import is_taken
 
 logger = getLogger("agent_pipeline")
+# A fork takes this too, so that a child gets neither half a write nor a lock that nobody will release.
+_guard = threading.Lock()
+at_fork(before=_guard.acquire, after_in_parent=_guard.release, after_in_child=_guard.release)
 
 
 @dataclass
@@ -37,7 +41,6 @@ class InMemoryHistoryProvider(HistoryProvider):
         self._max_messages = max_messages
         self._sessions: OrderedDict[str, _Session] = OrderedDict()
         self._count = 0
-        self._guard = threading.Lock()
 
     async def get_messages(self, session: str) -> Sequence[Message]:
         return list(self._sessions.get(session, _Session()).messages)
@@ -45,7 +48,8 @@ class InMemoryHistoryProvider(HistoryProvider):
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
         # A call's arguments are a dict, and what waits for approval must not change with the caller's copy.
         messages = [deepcopy(message) if message.tool_calls else message for message in messages]
-        with self._guard:
+        dropped = 0
+        with _guard:
             if messages:
                 self._touch(session).messages += messages
                 self._count += len(messages)
@@ -53,22 +57,24 @@ class InMemoryHistoryProvider(HistoryProvider):
                 idle = next((s for s in self._sessions if s != session and not is_taken((self.place, s))), None)
                 if idle is None:
                     break
-                logger.warning("In-memory history is full and drops its oldest session. SQLite would keep it.")
                 self._drop(idle)
+                dropped += 1
+        for _ in range(dropped):  # Outside the lock, since a handler may be slow or take locks of its own.
+            logger.warning("In-memory history is full and drops its oldest session. SQLite would keep it.")
 
     async def get_session(self, session: str) -> StoredSession:
         kept = self._sessions.get(session, _Session())
         return StoredSession.of(kept.messages, deepcopy(kept.state))
 
     async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
-        with self._guard:
+        with _guard:
             self._touch(session).state = deepcopy(state)
 
     async def list_sessions(
         self, *, user: str | None = None, idle_for: timedelta | None = None, after: str = "", limit: int | None = None
     ) -> list[str]:
         latest = time.monotonic() - (idle_for or timedelta()).total_seconds()
-        with self._guard:
+        with _guard:
             return sorted(
                 session
                 for session, kept in self._sessions.items()
@@ -79,7 +85,7 @@ class InMemoryHistoryProvider(HistoryProvider):
 
     async def delete_session(self, session: str) -> None:
         async with self.hold(session):
-            with self._guard:
+            with _guard:
                 self._drop(session)
 
     def _touch(self, session: str) -> _Session:

@@ -8,10 +8,12 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 
+from ..contracts.forks import PerProcess, this_process
 from ..values.errors import SessionError
 
-_lines: dict[Hashable, deque[Future[None]]] = {}
-_line_guard = threading.Lock()
+# A forked child begins with empty lines, since those who stood in them go on only in its parent.
+_lines = PerProcess[dict[Hashable, deque[Future[None]]]](dict)
+_line_guard = PerProcess(threading.Lock)
 # A set for each enclosing hold, emptied when that ends, since a task that was started within may outlive it.
 _holds: ContextVar[tuple[set[Hashable], ...]] = ContextVar("session_holds", default=())
 
@@ -21,8 +23,9 @@ async def take_turn(key: Hashable) -> AsyncIterator[None]:
     """Wait until everyone who came earlier with this key has left."""
     mine: Future[None] = Future()
     mine.set_running_or_notify_cancel()  # So that a cancelled waiter cannot cancel it.
-    with _line_guard:
-        line = _lines.setdefault(key, deque())
+    lines = _lines.get()
+    with _line_guard.get():
+        line = lines.setdefault(key, deque())
         line.append(mine)
         is_first = len(line) == 1
     try:
@@ -30,29 +33,30 @@ async def take_turn(key: Hashable) -> AsyncIterator[None]:
             await asyncio.wrap_future(mine)
         yield
     finally:
-        with _line_guard:
+        with _line_guard.get():
             successor = line[1] if line[0] is mine and len(line) > 1 else None
             line.remove(mine)
             if not line:
-                del _lines[key]
+                del lines[key]
         if successor:
             successor.set_result(None)
 
 
 def is_taken(key: Hashable) -> bool:
-    return key in _lines
+    return key in _lines.get()
 
 
 @asynccontextmanager
 async def hold(lock: AbstractAsyncContextManager[object], place: Hashable, session: str) -> AsyncIterator[None]:
     """Enter a session's lock, unless the caller is inside it already and would wait for itself."""
-    if any((place, session) in held for held in _holds.get()):
+    key = this_process(), place, session
+    if any(key in held for held in _holds.get()):
         raise SessionError(
             f"A run on session {session!r} asked for that session again, and would wait for ever. For work that the "
             "run does not await, use asyncio.create_task(work, context=contextvars.Context())."
         )
     async with lock:
-        mine: set[Hashable] = {(place, session)}
+        mine: set[Hashable] = {key}
         token = _holds.set((*_holds.get(), mine))
         try:
             yield

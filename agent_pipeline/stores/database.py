@@ -1,27 +1,17 @@
-"""What SQLite and PostgreSQL have in common: a few connections that are used off the event loop, from any loop."""
+"""What SQLite and PostgreSQL have in common: tables that are made on first use, and the version of their format."""
 
 from __future__ import annotations
 
-import asyncio
-import os
-import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from agent_pipeline import AgentError
 
 
 class Connection(Protocol):
     def execute(self, statement: Any, /) -> Any: ...
-    def close(self) -> None: ...
-
-
-C = TypeVar("C", bound=Connection)
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +20,7 @@ class Schema:
 
     Attributes:
         statements: Run once per database, in one transaction.
-        error: What a failure of the database is raised as.
+        error: What a failure of the database is raised as. Its cause is a `TimeoutError` if it was waited for in vain.
     """
 
     component: str
@@ -39,43 +29,18 @@ class Schema:
     error: type[AgentError] = AgentError
 
 
-class Database(ABC, Generic[C]):
-    """Connects on first use. It needs no closing, and can be used again after `aclose`."""
+class Database(ABC):
+    """Connects on first use, and works on threads of its own for any event loop, in a forked child too."""
 
-    def __init__(self, name: str, schema: Schema, connections: int) -> None:
+    def __init__(self, name: str, schema: Schema) -> None:
         self.name = name
         self._schema = schema
-        self._size = connections
-        self._by_process: dict[int, _Pool[C]] = {}  # A forked child can use neither its parent's threads nor sockets.
-        weakref.finalize(self, _close_idle, self._by_process)
 
     @abstractmethod
-    def _connect(self) -> C:
-        """A new connection, to a database that has the tables."""
-
     async def aclose(self) -> None:
-        """Close the connections that are not in use."""
-        if pool := self._by_process.get(os.getpid()):
-            await asyncio.wrap_future(pool.threads.submit(_close_idle, self._by_process))
+        """Close the connections that are not in use. This is optional, and the database can be used again."""
 
-    async def _in_thread(self, work: Callable[[C], T], keeps: Callable[[C], bool] = bool) -> T:
-        """Run `work` with a connection of its own, which goes back to the pool if `keeps` says so."""
-        pool = self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), _Pool(self._size))
-
-        def call() -> T:
-            connection = pool.take() or self._connect()
-            try:
-                return work(connection)
-            finally:
-                if keeps(connection):
-                    pool.idle.append(connection)
-                else:  # What broke one has most likely broken all.
-                    connection.close()
-                    _close_idle(self._by_process)
-
-        return await asyncio.wrap_future(pool.threads.submit(call))
-
-    def _has_tables(self, connection: C) -> bool:
+    def _has_tables(self, connection: Connection) -> bool:
         """Whether the component is there, given that the table of formats is. A newer format is refused."""
         schema = self._schema
         versions = dict(connection.execute("SELECT component, version FROM agent_formats").fetchall())
@@ -86,7 +51,7 @@ class Database(ABC, Generic[C]):
             )
         return schema.component in versions
 
-    def _create_tables(self, connection: C) -> None:
+    def _create_tables(self, connection: Connection) -> None:
         """Call this in a transaction that shuts out other processes which do the same."""
         schema = self._schema
         connection.execute("CREATE TABLE IF NOT EXISTS agent_formats (component TEXT PRIMARY KEY, version INTEGER)")
@@ -94,22 +59,3 @@ class Database(ABC, Generic[C]):
             for statement in schema.statements:
                 connection.execute(statement)
             connection.execute(f"INSERT INTO agent_formats VALUES ('{schema.component}', {schema.version})")
-
-
-class _Pool(Generic[C]):
-    """Each thread uses one connection at a time, so the threads bound the connections."""
-
-    def __init__(self, size: int) -> None:
-        self.threads = ThreadPoolExecutor(size, "agent-pipeline-database")
-        self.idle: list[C] = []
-
-    def take(self) -> C | None:
-        with suppress(IndexError):
-            return self.idle.pop()
-        return None
-
-
-def _close_idle(by_process: dict[int, _Pool[C]]) -> None:
-    pool = by_process.get(os.getpid())
-    while pool and (connection := pool.take()):
-        connection.close()

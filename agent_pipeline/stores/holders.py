@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from agent_pipeline.kit import at_fork
+
 _active: set[str] = set()
 
 
@@ -41,3 +43,6 @@ def _machine() -> str:
         return f"{boot}/{os.stat('/proc/self/ns/pid').st_ino}"
     except OSError:
         return ""
+
+
+at_fork(after_in_child=_machine.cache_clear)  # A child may be the first process of a new namespace.

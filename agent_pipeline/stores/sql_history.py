@@ -11,11 +11,12 @@ import json
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from agent_pipeline import HistoryProvider, Message, SessionError, StoredSession
-from agent_pipeline.kit import FORMAT, OWNER, Closing, take_turn, uninterrupted
+from agent_pipeline.kit import FORMAT, OWNER, Closing, PerProcess, take_turn, this_process, uninterrupted
 
 from .database import Database, Schema
 from .holders import is_gone, new_holder
@@ -49,8 +50,10 @@ ON CONFLICT (id) DO UPDATE SET
 _CLAIM = """
 INSERT INTO agent_leases AS l VALUES (:session, :holder, :now + :lease)
 ON CONFLICT (session) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
-WHERE l.expires < :now OR l.holder IN (:holder, :gone) RETURNING 1
+WHERE l.holder IN (:holder, :gone) OR (l.holder = :stalled AND l.expires < :now) RETURNING 1
 """
+_HOLDER = "SELECT holder, expires < :now FROM agent_leases WHERE session = :session"
+_GRACE_SECONDS = 1
 _RENEW = "UPDATE agent_leases SET expires = :now + :lease WHERE session = :session AND holder = :holder"
 _RELEASE = "DELETE FROM agent_leases WHERE session = :session AND holder = :holder"
 _ADD_RECORD = """
@@ -69,6 +72,18 @@ class StoreError(SessionError):
     """The store failed, or the lease was lost. The same run may succeed if it is resumed."""
 
 
+@dataclass
+class _Lease:
+    holder: str
+    loop: asyncio.AbstractEventLoop
+    process: object
+    met_outage: bool = False
+    """Whether the run has waited for the database in vain. It does not wait for the same outage again."""
+
+    def failed(self, error: StoreError) -> None:
+        self.met_outage = isinstance(error.__cause__, TimeoutError)
+
+
 def history_schema(name_type: str) -> Schema:
     """`name_type` is the type of a text column that sorts by code point."""
     return Schema("history", FORMAT, _TABLES.format(name=name_type).split(";"), StoreError)
@@ -77,13 +92,13 @@ def history_schema(name_type: str) -> Schema:
 class SQLHistoryProvider(HistoryProvider, Closing):
     """Statements have `:name` parameters. `:now` is the database's clock, in seconds since 1970."""
 
-    def __init__(self, database: Database[Any], lease: float) -> None:
+    def __init__(self, database: Database, lease: float) -> None:
         if not lease > 0:
             raise ValueError(f"lease= takes a number of seconds above 0, not {lease!r}.")
         self._database = database
         self._lease = float(lease)
-        self._holders: dict[str, str] = {}
-        self._recent = RecentMessages()
+        self._held: dict[str, _Lease] = {}
+        self._recent = PerProcess(RecentMessages)
 
     @abstractmethod
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
@@ -94,7 +109,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """Run one statement, and tell whether it returned a row. A `patient` one waits for a server that is away."""
 
     @abstractmethod
-    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         """Upsert the session and add the messages, exactly once, unless there is a `holder` who has lost the lease."""
 
     async def get_messages(self, session: str) -> Sequence[Message]:
@@ -108,7 +123,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def get_session(self, session: str) -> StoredSession:
         def read(rows: list[Any]) -> StoredSession:
             (_, state, owner), *messages = rows or [(-1, "{}", None)]
-            return StoredSession(self._recent.decode(session, [row[:2] for row in messages]), owner, json.loads(state))
+            decoded = self._recent.get().decode(session, [row[:2] for row in messages])
+            return StoredSession(decoded, owner, json.loads(state))
 
         return await self._query(_LOAD, {"session": session}, read)
 
@@ -127,9 +143,14 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
     async def delete_session(self, session: str) -> None:
         async with self.hold(session):
-            await self._query("DELETE FROM agent_records WHERE session = :session", {"session": session}, list)
-            await self._query("DELETE FROM agent_sessions WHERE id = :session", {"session": session}, list)
-            self._recent.forget(session)
+            # A deletion that reaches the server late must not hit a new session of the same name.
+            values = {"session": session, "holder": self._holder(session)}
+            allowed = f"EXISTS ({HOLDS_LEASE})" if values["holder"] else "TRUE"
+            await self._query(f"DELETE FROM agent_records WHERE session = :session AND {allowed}", values, list)
+            await self._query(f"DELETE FROM agent_sessions WHERE id = :session AND {allowed}", values, list)
+            self._recent.get().forget(session)
+            if not await self._query(f"SELECT 1 WHERE {allowed}", values, bool):
+                raise StoreError(f"Another run took over session {session!r} while it was being deleted.")
 
     async def add_record(self, session: str, key: Sequence[str], record: Mapping[str, Any]) -> dict[str, Any]:
         """Keep JSON values beside a session, until it is deleted. The first under a key stays, and is returned.
@@ -146,7 +167,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
     async def replace_record(self, session: str, key: Sequence[str], record: Mapping[str, Any]) -> None:
         """Change a record that was added. The caller must hold the session, as it must to save a step."""
-        values = {"id": encode(key), "session": session, "holder": self._holders.get(session), "record": encode(record)}
+        values = {"id": encode(key), "session": session, "holder": self._holder(session), "record": encode(record)}
         if not await self._query(_REPLACE_RECORD, values, bool):
             raise StoreError(f"Another worker took over session {session!r}, or the record was never added.")
 
@@ -159,41 +180,88 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """Runs of this process queue in memory, and only the first of them asks the database."""
         async with take_turn((self.place, session)):
             with new_holder() as holder:
-                lease = {"session": session, "holder": holder, "lease": self._lease}
+                lease = _Lease(holder, asyncio.get_running_loop(), this_process())
+                values = {"session": session, "holder": holder, "lease": self._lease}
                 renewal = None
                 try:
-                    await self._claim(lease)
-                    self._holders[session] = holder
-                    renewal = asyncio.create_task(self._keep_renewing(lease))
+                    await self._claim(lease, values)
+                    self._held[session] = lease
+                    renewal = asyncio.create_task(self._keep_renewing(values))
                     yield
                 finally:
-                    self._holders.pop(session, None)
-                    await uninterrupted(self._release(lease, renewal))
+                    if lease.process == this_process():  # A forked child may leave this block too.
+                        self._held.pop(session, None)
+                        await uninterrupted(self._release(lease, values, renewal))
 
-    async def _claim(self, lease: dict[str, Any]) -> None:
-        gone, pause = "", 0.005
-        while not await uninterrupted(self._change_lease(_CLAIM, lease | {"gone": gone})):
-            holders = await self._query("SELECT holder FROM agent_leases WHERE session = :session", lease, list)
-            gone = next((holder for (holder,) in holders if is_gone(holder)), "")
-            await asyncio.sleep(0 if gone else pause)
+    async def _claim(self, lease: _Lease, values: dict[str, Any]) -> None:
+        """A lease is taken over only once it has stayed expired for a while in which its holder could have renewed it.
+
+        While the server is away, or a long write holds the SQLite file, even the leases of healthy runs expire.
+        """
+
+        async def claim(gone: str = "", stalled: str = "") -> bool:
+            try:
+                return await self._change_lease(_CLAIM, values | {"gone": gone, "stalled": stalled})
+            except StoreError as error:
+                lease.failed(error)
+                raise
+
+        giving_way: dict[str, str] = {}
+        pause, overdue = 0.005, 0.0
+        while not await uninterrupted(claim(**giving_way)):
+            for holder, is_expired in await self._query(_HOLDER, values, list):
+                overdue = overdue + pause if is_expired else 0
+                if is_gone(holder):
+                    giving_way = {"gone": holder}
+                else:
+                    giving_way = {"stalled": holder} if overdue >= _GRACE_SECONDS else {}
+            await asyncio.sleep(pause)
             pause = min(pause * 2, 0.25)
 
-    async def _keep_renewing(self, lease: dict[str, Any]) -> None:
+    async def _keep_renewing(self, values: dict[str, Any]) -> None:
         """On the run's own loop, so that a loop which hangs loses its sessions as a stopped process does."""
+        await asyncio.sleep(self._lease / 3)
         while True:
-            await asyncio.sleep(self._lease / 3)
-            with suppress(StoreError):  # The run learns of it with its next write.
-                await self._change_lease(_RENEW, lease)
+            try:
+                await self._change_lease(_RENEW, values)
+            except StoreError:  # The run learns of it with its next write.
+                await asyncio.sleep(_GRACE_SECONDS / 4)
+            else:
+                await asyncio.sleep(self._lease / 3)
 
-    async def _release(self, lease: dict[str, Any], renewal: asyncio.Task[None] | None) -> None:
+    async def _release(self, lease: _Lease, values: dict[str, Any], renewal: asyncio.Task[None] | None) -> None:
+        """A lease that cannot be released runs out by itself."""
         if renewal:
             renewal.cancel()
-        with suppress(StoreError):  # The lease then runs out by itself.
-            await self._change_lease(_RELEASE, lease, patient=False)
+        if not lease.met_outage:
+            with suppress(StoreError):
+                await self._change_lease(_RELEASE, values, patient=False)
+
+    def _lease_on(self, session: str) -> _Lease | None:
+        lease = self._held.get(session)
+        if lease is None or lease.process == this_process():
+            return lease
+        if lease.loop is asyncio.get_running_loop():
+            raise StoreError(f"The run on session {session!r} began before a fork, and goes on only in the parent.")
+        return None
+
+    def _holder(self, session: str) -> str | None:
+        lease = self._lease_on(session)
+        return lease.holder if lease else None
 
     async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
-        values = {"session": session, "holder": self._holders.get(session), "count": len(messages)}
-        if not await self._append(values | dict.fromkeys(("owner", "start", "state", "write")) | changes, messages):
+        lease = self._lease_on(session)
+        values = {"session": session, "holder": self._holder(session), "count": len(messages)}
+        values |= dict.fromkeys(("owner", "start", "state", "write")) | changes
+        try:
+            is_saved = await self._append(values, messages, patient=not (lease and lease.met_outage))
+        except StoreError as error:
+            if lease:
+                lease.failed(error)
+            raise
+        if lease:
+            lease.met_outage = False
+        if not is_saved:
             raise StoreError(
                 f"Another run took over session {session!r} after this one had stalled for more than its lease of "
                 f"{self._lease:g} s. This step was not saved."

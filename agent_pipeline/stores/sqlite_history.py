@@ -39,9 +39,11 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
 
     async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
         # A power cut ends every holder, so a lease need not outlast one.
-        return bool(await self._database.write(lambda c: _execute(c, statement, values), durable=False))
+        return bool(
+            await self._database.write(lambda c: _execute(c, statement, values), durable=False, patient=patient)
+        )
 
-    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         def append(connection: sqlite3.Connection) -> bool:
             if values["holder"] and not _execute(connection, HOLDS_LEASE, values):
                 return False
@@ -51,7 +53,7 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
             connection.executemany("INSERT INTO agent_messages VALUES (?, ?, ?)", rows)
             return True
 
-        return await self._database.write(append)
+        return await self._database.write(append, patient=patient)
 
 
 def _execute(connection: sqlite3.Connection, statement: str, values: Mapping[str, Any]) -> list[Any]:

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import math
-import time
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
-from agent_pipeline.kit import needs_extra
-from agent_pipeline.stores import Database, Schema
+from agent_pipeline.kit import PerProcess, needs_extra
+from agent_pipeline.stores import Database, Patience, Schema
+
+from .pool import Attempt, Connection, Pool
 
 with needs_extra("postgres"):
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
 T = TypeVar("T")
-Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 _CREATION_LOCK = int.from_bytes(b"agentddl")
+# Failed connections, a server that shuts down or is read-only during a failover, a transaction that it ended for being
+# idle, and a race with another writer that was lost: a serialization failure, a deadlock, a key that is taken.
+_PASSING_STATES = ("08", "57P", "25006", "25P03", "40001", "40P01", "23505")
 
 
-class PostgresDatabase(Database[Connection]):
-    """A pool of connections in autocommit mode.
+class PostgresDatabase(Database):
+    """A pool of connections in autocommit mode, which keep nothing between transactions and so work behind a pooler.
 
     Args:
         timeout: For how many seconds a server that has gone away is waited for. One never reached fails at once.
@@ -33,46 +39,78 @@ class PostgresDatabase(Database[Connection]):
         # Left to the system, a network that drops packets would be noticed after a quarter of an hour or more.
         seconds = math.ceil(timeout)
         limits = {"connect_timeout": seconds, "tcp_user_timeout": seconds * 1000, "keepalives_idle": seconds}
-        self._settings: dict[str, Any] = limits | _parse(dsn) | {"client_encoding": "utf8"}
+        settings: dict[str, Any] = limits | _parse(dsn) | {"client_encoding": "utf8"}
         self._timeout = timeout
         self._is_ready = False
-        place = "/".join(str(self._settings[key]) for key in ("host", "port", "dbname") if key in self._settings)
-        super().__init__(f"PostgreSQL ({place or 'the default database'})", schema, max_connections)
+        self._pool = PerProcess(partial(Pool, max_connections, settings))
+        weakref.finalize(self, lambda pool: pool.get().close_idle(), self._pool)
+        place = "/".join(str(settings[key]) for key in ("host", "port", "dbname") if key in settings)
+        super().__init__(f"PostgreSQL ({place or 'the default database'})", schema)
 
     async def run(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
         """Run `work`, and again if the connection is lost, so it must be safe to repeat even after its commit.
 
         Unless it is `patient`, it does not wait for a server that has gone away.
         """
-        give_up, pause = None, 0.0
-        while True:
-            try:
-                return await self._in_thread(work, keeps=lambda connection: not connection.closed)
-            except (psycopg.Error, UnicodeEncodeError) as error:
-                give_up = give_up or time.monotonic() + (self._timeout if patient else 0.1)
-                if not (self._is_ready and _is_lost_connection(error) and time.monotonic() < give_up):
-                    # Not chained, since the driver's error holds the connection with its password.
-                    raise self._schema.error(f"{self.name} failed: {_reason(error)}") from None
-            await asyncio.sleep(pause)
-            pause = min(pause * 2 + 0.05, 0.5)
-
-    def _connect(self) -> Connection:
-        connection = psycopg.connect(**self._settings, autocommit=True)
+        patience, reason = Patience(self._timeout, patient=patient), "The server does not answer"
+        cause = None
         try:
+            while True:
+                try:
+                    return await self._attempt(work, patience)
+                except (psycopg.Error, UnicodeEncodeError) as error:
+                    reason = _reason(error)
+                    if not (self._is_ready and _may_pass(error)):
+                        break
+                await patience.pause()
+        except TimeoutError:
+            cause = TimeoutError("The server was waited for in vain.")
+        # The driver's error is not chained, since it holds the connection with its password.
+        raise self._schema.error(f"{self.name} failed: {reason}. What was saved before is kept.") from cause
+
+    @contextmanager
+    def writing(self, connection: Connection) -> Iterator[None]:
+        """A transaction that the server ends if this process freezes within it, so that its locks are let go.
+
+        That holds only between statements that are sent in one piece: without COPY, and with the values in their text.
+        """
+        with connection.transaction():
+            connection.execute(
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
+                f"SET LOCAL idle_in_transaction_session_timeout = '{math.ceil(self._timeout)}s'"
+            )
+            yield
+
+    async def aclose(self) -> None:
+        pool = self._pool.get()
+        await asyncio.wrap_future(pool.threads.submit(pool.close_idle))
+
+    async def _attempt(self, work: Callable[[Connection], T], patience: Patience) -> T:
+        def prepared_work(connection: Connection) -> T:
             if not self._is_ready:
                 self._prepare(connection)
-        except BaseException:
-            connection.close()
+                self._is_ready = True
+            return work(connection)
+
+        pool, attempt = self._pool.get(), Attempt()
+        try:
+            return await patience.outcome(
+                pool.submit(prepared_work, attempt), lambda: pool.last_answer, lambda: pool.probe(self._timeout)
+            )
+        except TimeoutError:
+            attempt.break_off()
             raise
-        self._is_ready = True
-        return connection
+        except asyncio.CancelledError:
+            # Most work is about to end by itself, and its connection is then kept.
+            asyncio.get_running_loop().call_later(self._timeout, attempt.break_off)
+            raise
 
     def _prepare(self, connection: Connection) -> None:
         # Looking first lets a role without the right to create tables use those that exist.
         has_formats = connection.execute("SELECT 1 WHERE to_regclass('agent_formats') IS NOT NULL").fetchone()
         if not (has_formats and self._has_tables(connection)):
-            with connection.transaction():
-                connection.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATION_LOCK])
+            with self.writing(connection):
+                connection.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
                 self._create_tables(connection)
 
 
@@ -91,13 +129,15 @@ def _parse(dsn: str) -> dict[str, Any]:
     )
 
 
-def _is_lost_connection(error: Exception) -> bool:
-    """An error of the client has no SQLSTATE. Class 08 is a failed connection, and 57P a server that shuts down."""
-    return isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P"))
+def _may_pass(error: Exception) -> bool:
+    """Whether another attempt may succeed. An error of the client, such as a closed socket, has no SQLSTATE."""
+    if state := getattr(error, "sqlstate", None):
+        return bool(state.startswith(_PASSING_STATES))
+    return isinstance(error, psycopg.OperationalError)
 
 
 def _reason(error: Exception) -> str:
     """Without the server's details, which may quote a row."""
     diagnosis = getattr(error, "diag", None)
     reason = " ".join(str((diagnosis and diagnosis.message_primary) or error).split())
-    return f"{reason.rstrip('.?')}. What was saved before is kept."
+    return reason.rstrip(".?")

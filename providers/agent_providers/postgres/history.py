@@ -1,6 +1,9 @@
 """History in PostgreSQL.
 
 Every write is one statement, so a client that stalls never holds a row that the next holder of its session needs.
+
+A write whose connection is lost is sent again. The first copy may have been stored, or may still arrive at any later
+time. So each write leaves a receipt in `agent_records`, and a copy that finds it does nothing.
 """
 
 from __future__ import annotations
@@ -8,28 +11,32 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 from agent_pipeline import Message
+from agent_pipeline.kit import PerProcess
 from agent_pipeline.stores import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
 
-from .database import Connection, PostgresDatabase
+from .database import PostgresDatabase
+from .pool import Connection
 
 T = TypeVar("T")
 
-# FOR SHARE makes a takeover wait for this write. `last_write` shows a repeat of one whose commit was never heard of.
+# FOR SHARE makes a takeover wait for this write.
 _APPEND = f"""
 WITH allowed AS (SELECT 1 WHERE CAST(:holder AS text) IS NULL OR EXISTS ({HOLDS_LEASE} FOR SHARE)),
-upserted AS (
-    {UPSERT_SESSION.replace(":condition", "EXISTS (TABLE allowed)")}
-    WHERE s.last_write IS DISTINCT FROM excluded.last_write RETURNING length
+receipt AS (
+    INSERT INTO agent_records SELECT :write, :filed_under, '{{}}' FROM allowed ON CONFLICT DO NOTHING RETURNING 1
 ),
+tidied AS (DELETE FROM agent_records WHERE id = :settled),
+upserted AS ({UPSERT_SESSION.replace(":condition", "EXISTS (TABLE receipt)")} RETURNING length),
 added AS (
     INSERT INTO agent_messages SELECT :session, length - :count + number - 1, message
     FROM upserted, unnest(CAST(:messages AS text[])) WITH ORDINALITY AS given (message, number)
 )
-TABLE allowed
+TABLE allowed UNION ALL SELECT 1 FROM agent_records WHERE id = :write
 """
 
 
@@ -49,6 +56,7 @@ class PostgresHistoryProvider(SQLHistoryProvider):
         schema = history_schema('TEXT COLLATE "C"')
         super().__init__(PostgresDatabase(dsn, schema, max_connections=max_connections, timeout=timeout), lease)
         self._dsn_hash = hash(dsn)
+        self._settled = PerProcess[list[str]](list)  # Receipts of writes that were sent only once. They can go.
 
     @property
     def place(self) -> Hashable:
@@ -60,14 +68,24 @@ class PostgresHistoryProvider(SQLHistoryProvider):
     async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
         return bool(await self._database.run(lambda c: _execute(c, statement, values), patient=patient))
 
-    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message]) -> bool:
-        write = os.urandom(8).hex()
+    async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
+        write, copies, settled = encode(["write", os.urandom(12).hex()]), 0, self._settled.get()
+        receipts = {"write": write, "settled": None}
+        with suppress(IndexError):
+            receipts["settled"] = settled.pop()
 
         def append(connection: Connection) -> bool:
+            nonlocal copies
+            copies += 1
+            # The receipt of a repeat outlasts the session, which the first copy would otherwise bring back.
+            receipts["filed_under"] = values["session"] if copies == 1 else ""
             texts = [encode(message.to_dict()) for message in messages]
-            return bool(_execute(connection, _APPEND, {**values, "write": write, "messages": texts}))
+            return bool(_execute(connection, _APPEND, {**values, **receipts, "messages": texts}))
 
-        return await self._database.run(append)
+        is_saved = await self._database.run(append, patient=patient)
+        if copies == 1:
+            settled.append(write)
+        return is_saved
 
 
 def _execute(connection: Connection, statement: str, values: Mapping[str, Any]) -> list[Any]:

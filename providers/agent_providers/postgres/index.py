@@ -1,15 +1,26 @@
-"""An index in PostgreSQL."""
+"""An index in PostgreSQL.
+
+Writers work side by side. Of two that write the same document, the later waits, fails on its id, and is run again.
+"""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agent_pipeline import Embedder
+from agent_pipeline.kit import needs_extra
 from agent_pipeline.retrieval.sql import Filter, Rows, SQLIndex, Tables, passing, schema
 
-from .database import Connection, PostgresDatabase
+from .database import PostgresDatabase
+from .pool import Connection
+
+with needs_extra("postgres"):
+    import psycopg
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,6 +52,11 @@ SELECT number, sum(
     * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * p.length / size.length))
 ) FROM found JOIN agent_passages p USING (number), size WHERE {filter} GROUP BY number ORDER BY 2 DESC, 1 LIMIT ?
 """
+_ROWS_AT_ONCE = 200
+# PostgreSQL's parser would cut 550e8400abc into a number and a word. A letter in front keeps it whole, and this one is
+# in no other word, since accents are dropped.
+_NUMBER_THEN_LETTERS = re.compile(r"\b([0-9]+e[0-9]+)[^\W0-9]\w*")
+_KEPT_WHOLE = "é\\g<0>"
 
 
 class PostgresIndex(SQLIndex):
@@ -60,18 +76,16 @@ class PostgresIndex(SQLIndex):
         self._database = PostgresDatabase(dsn, _SCHEMA, max_connections=max_connections, timeout=timeout)
 
     async def _read(self, work: Callable[[Tables], T]) -> T:
-        return await self._transact(work, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off")
+        def read(connection: Connection) -> T:
+            with connection.transaction():
+                connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off")
+                return work(_PostgresTables(self._database, connection.cursor(binary=True)))
+
+        return await self._database.run(read)
 
     async def _write(self, work: Callable[[Tables], T]) -> T:
-        return await self._transact(work, "LOCK agent_index IN EXCLUSIVE MODE")  # Which lets readers through.
-
-    async def _transact(self, work: Callable[[Tables], T], opening: str) -> T:
-        def transaction(connection: Connection) -> T:
-            with connection.transaction():
-                connection.execute(opening)
-                return work(_PostgresTables(connection))
-
-        return await self._database.run(transaction)
+        # This cursor puts the values into the statement's text, as `PostgresDatabase.writing` needs.
+        return await self._database.run(lambda c: work(_PostgresTables(self._database, psycopg.ClientCursor(c))))
 
     async def aclose(self) -> None:
         """Close the connections."""
@@ -81,46 +95,74 @@ class PostgresIndex(SQLIndex):
 class _PostgresTables(Tables):
     AMONG = "= ANY(?)"
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, database: PostgresDatabase, cursor: psycopg.Cursor[tuple[Any, ...]]) -> None:
+        self._database = database
+        self._cursor = cursor
 
     def run(self, statement: str, *parameters: Any) -> Rows:
-        # Never prepared, since the best plan depends on how common the words and labels are.
-        cursor = self._connection.execute(statement.replace("?", "%s"), parameters, prepare=False, binary=True)
-        return cursor.fetchall() if cursor.description else []
+        self._cursor.execute(statement.replace("?", "%s"), parameters)
+        return self._cursor.fetchall() if self._cursor.description else []
+
+    def writing(self) -> AbstractContextManager[object]:
+        return self._database.writing(self._cursor.connection)
+
+    def remove(self, ids: list[str]) -> dict[str, int]:
+        statement = "DELETE FROM agent_documents WHERE id = ANY(?) RETURNING id, number"
+        ordered, removed = sorted(ids), dict[str, int]()  # In one order, so that large writes do not deadlock.
+        for start in range(0, len(ordered), _ROWS_AT_ONCE):
+            removed.update(self.run(statement, ordered[start : start + _ROWS_AT_ONCE]))
+        return removed
 
     def insert(self, table: str, rows: Rows) -> None:
-        with self._connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
+        if rows:
+            self._insert(table, ", ".join("?" * len(rows[0])), rows)
 
     def insert_words(self, rows: Rows) -> None:
-        statement = "INSERT INTO agent_words VALUES (%s, to_tsvector('agent_english', %s))"
-        self._connection.cursor().executemany(statement, rows)
+        marked = ((number, _NUMBER_THEN_LETTERS.sub(_KEPT_WHOLE, words)) for number, words in rows)
+        self._insert("agent_words", "?, to_tsvector('agent_english', ?)", marked)
 
     def insert_vectors(self, numbers: Sequence[int], vectors: Vectors) -> None:
         if self.run("SELECT 1 WHERE to_regclass('agent_vectors') IS NULL"):  # Without an embedder, no pgvector.
             self.run("CREATE EXTENSION IF NOT EXISTS vector")
-            self.run(f"CREATE TABLE agent_vectors ({_PASSAGE}, vector VECTOR NOT NULL)")
-        header = struct.pack(">HH", vectors.shape[1], 0)  # pgvector's binary form: this, then big-endian floats.
-        with self._connection.cursor().copy("COPY agent_vectors FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["bigint", "bytea"])
-            for number, row in zip(numbers, vectors, strict=True):
-                copy.write_row((number, header + row.astype(">f4").tobytes()))
+            self.run(f"CREATE TABLE agent_vectors ({_PASSAGE}, vector {self._pgvector}.vector NOT NULL)")
+        form = f"[{','.join(['%.9g'] * vectors.shape[1])}]"  # Nine digits give the same 32-bit float back.
+        texts = (form % tuple(row.tolist()) for row in vectors)
+        self._insert("agent_vectors", "?, ?", zip(numbers, texts, strict=True))
 
     def matching(self, keywords: Sequence[str], filter: Filter, count: int) -> dict[int, float]:
-        [(stems,)] = self.run("SELECT tsvector_to_array(to_tsvector('agent_english', ?))", " ".join(keywords))
-        any_stem = " | ".join(f"'{stem}'" for stem in stems)  # They hold only letters and digits.
-        rows = self.run(_BM25.format(filter=passing(filter, "p.document")), stems, any_stem, *filter, count)
-        return dict(rows)
+        text = " ".join(keywords)
+        stems = self._stems(_NUMBER_THEN_LETTERS.sub(_KEPT_WHOLE, text))
+        wanted = [f"'{stem}'" for stem in stems]  # They hold only letters and digits.
+        for word in _NUMBER_THEN_LETTERS.finditer(text):  # Earlier releases stored such a word in its pieces.
+            wanted += self.run("SELECT phraseto_tsquery('agent_english', ?)::text", word[0])[0]
+            stems = [*stems, word[1]]
+        statement = _BM25.format(filter=passing(filter, "p.document"))
+        return dict(self.run(statement, stems, " | ".join(wanted), *filter, count))
 
     def nearest(self, vector: Vectors, filter: Filter, count: int) -> list[int]:
         passages = f"JOIN agent_passages p USING (number) WHERE {passing(filter, 'p.document')}" if filter else ""
-        statement = f"SELECT number FROM agent_vectors {passages} ORDER BY vector <#> ?::vector LIMIT ?"
+        distance = f"vector OPERATOR({self._pgvector}.<#>) ?::{self._pgvector}.vector"
+        statement = f"SELECT number FROM agent_vectors {passages} ORDER BY {distance} LIMIT ?"
         return [number for (number,) in self.run(statement, *filter, str(vector.tolist()), count)]
 
     def vectors(self, numbers: Sequence[int]) -> Vectors:
         import numpy as np
 
-        rows = self.run("SELECT vector_send(vector) FROM agent_vectors WHERE number = ANY(?) ORDER BY number", numbers)
+        # pgvector's binary form is a header of four bytes, and then big-endian floats.
+        binary = f"{self._pgvector}.vector_send(vector)"
+        rows = self.run(f"SELECT {binary} FROM agent_vectors WHERE number = ANY(?) ORDER BY number", numbers)
         return np.stack([np.frombuffer(row, ">f4", offset=4) for (row,) in rows]).astype(np.float32)
+
+    @cached_property
+    def _pgvector(self) -> str:
+        """The quoted name of pgvector's schema. A database has only one, which may not be on the `search_path`."""
+        return str(self.run("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")[0][0])
+
+    def _stems(self, text: str) -> list[str]:
+        return list(self.run("SELECT tsvector_to_array(to_tsvector('agent_english', ?))", text)[0][0])
+
+    def _insert(self, table: str, row: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        remaining = iter(rows)
+        while batch := list(islice(remaining, _ROWS_AT_ONCE)):
+            places = ", ".join([f"({row})"] * len(batch))
+            self.run(f"INSERT INTO {table} VALUES {places}", *[value for values in batch for value in values])
