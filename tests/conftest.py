@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.model_server import ModelServer
-from tests.support.services import dsn, postgres, temporal, vector_dsn  # noqa: F401
+from tests.support.services import dsn, pgbouncer, postgres, temporal, vector_dsn  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

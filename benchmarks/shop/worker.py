@@ -28,18 +28,24 @@ async def reserve(item: str, context: ToolContext) -> str:
     return await post("reserve", item, context)
 
 
-async def connect(url, dsn, address, heartbeat_timeout=10):
+def shop_agent(url, history):
     model = OpenAIChatClient("planner", base_url=f"{url}/v1", api_key="none")
-    agent = Agent(model, name="shop", tools=[charge, reserve], context_providers=[PostgresHistoryProvider(dsn)])
+    return Agent(model, name="shop", tools=[charge, reserve], context_providers=[history])
+
+
+async def connect(url, dsn, address, heartbeat_timeout=10):
+    agent = shop_agent(url, PostgresHistoryProvider(dsn))
     return agent, DurableAgent(agent, await Client.connect(address), heartbeat_timeout=heartbeat_timeout)
 
 
-async def main(url, dsn, address):
-    _, durable = await connect(url, dsn, address)
+async def work(agent, url, address):
+    # Temporal's client does not survive a fork, so each worker makes its own.
+    durable = DurableAgent(agent, await Client.connect(address))
     async with aiohttp.ClientSession(url) as shop:
         await durable.worker(deps=shop, max_concurrent_activities=10).run()
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # Failed attempts are the point here.
-    asyncio.run(main(*sys.argv[1:]))
+    url, dsn, address = sys.argv[1:]
+    asyncio.run(work(shop_agent(url, PostgresHistoryProvider(dsn)), url, address))

@@ -1,4 +1,4 @@
-"""PostgreSQL and Temporal on loopback, from the programs on PATH. Benchmarks use the classes, tests the fixtures."""
+"""PostgreSQL, PgBouncer and Temporal on loopback, from PATH. Benchmarks use the classes, tests the fixtures."""
 
 import itertools
 import os
@@ -73,6 +73,43 @@ class Postgres:
         assert done.returncode == 0, done.stdout + done.stderr
 
 
+class PgBouncer:
+    """A pooler in transaction mode in front of a `Postgres`, with its default settings unless others are given."""
+
+    def __init__(self, postgres, **settings):
+        self.port = free_port()
+        self._server_port = postgres.port
+        self._settings = settings
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="pgbouncer-"))
+        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root too.
+        if user:
+            shutil.chown(self._folder, user)
+        settings = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "trust", "auth_file": "users", "pool_mode": "transaction"} | self._settings
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self._server_port}", "[pgbouncer]"]
+        lines += [f"{key} = {value}" for key, value in settings.items()]
+        (self._folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        (self._folder / "users").write_text('"postgres" ""\n')
+        self._process = subprocess.Popen(["pgbouncer", "--quiet", "pgbouncer.ini"], cwd=self._folder, user=user)
+        while self._process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return self
+            time.sleep(0.01)
+        raise RuntimeError(f"PgBouncer did not start. Try, in {self._folder}: pgbouncer pgbouncer.ini")
+
+    def __exit__(self, *exc_info):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def dsn(self, direct_dsn):
+        """The same database, through the pooler."""
+        return direct_dsn.replace(f":{self._server_port}/", f":{self.port}/")
+
+
 class Temporal:
     """A development server that keeps its state in memory, for the length of a `with` block."""
 
@@ -120,6 +157,13 @@ def vector_dsn(dsn):
         if not connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
             absent("the PostgreSQL on PATH has no pgvector")
     return dsn
+
+
+@pytest.fixture
+def pgbouncer(postgres):
+    program("pgbouncer")
+    with PgBouncer(postgres) as pooler:
+        yield pooler
 
 
 @pytest.fixture(scope="session")
