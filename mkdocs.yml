@@ -55,6 +55,7 @@ nav:
   - Context:
       - context-providers.md
       - rag.md
+      - documents.md
       - memory.md
       - tool-search.md
       - indexes.md

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import pkgutil
 import shlex
@@ -15,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.progress import MofNCompleteColumn, Progress
 
 import agent_pipeline
-from agent_pipeline import Agent, BaseAgent, ContextProvider, Embedder, InMemoryHistoryProvider, Tool
+from agent_pipeline import Agent, BaseAgent, Embedder, InMemoryHistoryProvider, Tool
 
 from . import terminal
 from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
+from .documents import retrieval_from
 
 DATA_FOLDER = Path(click.get_app_dir("agent-pipeline"))
 _MOST_TOOLS = {"hosted": 64, "local": 12}
@@ -34,7 +33,7 @@ _FLAGS: list[Callable[[Command], Command]] = [
     click.option(
         "--documents",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
-        help="A folder of Markdown, text, HTML and PDF files to answer from.",
+        help="A folder of text, HTML, PDF, Word, Excel and PowerPoint files to answer from.",
     ),
     click.option("--embeddings", is_flag=True, help="Search documents and tools by meaning too, with a local model."),
     click.option(
@@ -86,7 +85,7 @@ class Assembly:
             ]
         embedder = self._embedder()
         if self.documents:
-            providers.append(await _retrieval(self.documents, embedder, resources))
+            providers.append(await retrieval_from(self.documents, DATA_FOLDER, embedder, resources))
         if len(tools) > (self.max_tools or _MOST_TOOLS["local" if is_local else "hosted"]):
             terminal.note(f"There are {len(tools)} tools, so the model is offered those that a request needs.")
             providers.append(agent_pipeline.ToolSearch(tools, embedder=embedder))
@@ -152,22 +151,6 @@ def _import_agent(name: str) -> BaseAgent:
     if not isinstance(agent, BaseAgent):
         raise click.UsageError(f"--agent {name} is a {type(agent).__name__}, not an agent.")
     return agent
-
-
-async def _retrieval(folder: Path, embedder: Embedder | None, resources: AsyncExitStack) -> ContextProvider:
-    key = hashlib.sha256(ascii((str(folder.resolve()), bool(embedder))).encode()).hexdigest()[:16]
-    index = await resources.enter_async_context(agent_pipeline.SQLiteIndex(DATA_FOLDER / f"index-{key}.db", embedder))
-    rag = agent_pipeline.RagProvider(index)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=terminal.aside, transient=True, disable=not terminal.aside.is_terminal) as bar:
-        task = bar.add_task("Indexing", total=None)
-        report = await rag.add_folder(folder, progress=lambda n, total, _: bar.update(task, completed=n, total=total))
-    for name, reason in report.failed.items():
-        terminal.warn(f"{name} was not read: {reason}")
-    if not (report.indexed or report.unchanged):
-        raise click.UsageError(f"{folder} has no Markdown, text, HTML or PDF file that could be read.")
-    terminal.note(f"Documents: {len(report.indexed)} indexed, {len(report.unchanged)} unchanged.")
-    return rag
 
 
 async def _load_local_model(client: Any) -> None:

@@ -17,6 +17,7 @@ from agent_pipeline import AgentResponse
 from . import terminal
 from .assembly import DATA_FOLDER, Assembly, agent_flags
 from .conversation import Conversation
+from .documents import source_name
 
 _LINES_REMEMBERED = 1000
 
@@ -70,7 +71,7 @@ def _print(response: AgentResponse, as_json: bool, was_shown: bool) -> None:
         terminal.write(terminal.as_json(_as_dict(response), indent=2))
     elif not was_shown:
         terminal.write(response.text)
-    if sources := dict.fromkeys(str(hit.metadata.get("source", hit.document_id)) for hit in response.sources):
+    if sources := dict.fromkeys(map(source_name, response.sources)):
         terminal.note(f"Sources: {', '.join(sources)}")
     if response.finish_reason not in ("stop", "tool_calls"):
         terminal.warn(f"The answer ended early: {response.finish_reason}.")

@@ -68,6 +68,10 @@ class Index(Closing, ABC):
     async def documents(self, *, where: Where | None = None) -> list[Document]:
         """The documents, whole, in the order in which they were first added."""
 
+    async def list_metadata(self, *, where: Where | None = None) -> dict[str, Mapping[str, Any]]:
+        """The documents' metadata by their ids. Override it if your index can spare the loading of their texts."""
+        return {document.id: document.metadata for document in await self.documents(where=where)}
+
     @abstractmethod
     async def search(self, query: str, *, limit: int = 10, where: Where | None = None) -> list[Hit]:
         """At most `limit` passages, best first. The query is plain text, and never syntax."""

@@ -8,21 +8,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import blake2s
-from typing import Any, cast
+from typing import Any
 
 from agent_pipeline import Document
 
+from .splitting import PASSAGE_CHARS, split
 from .words import storable, words
 
-PASSAGE_CHARS = 1600
-_OVERLAP_CHARS = 200
 _SPEAKER = re.compile(r"(\w[\w .'-]{0,30}): ")
 
 
 @dataclass(frozen=True, slots=True)
 class Passage:
     text: str
-    words: str  # With those of the document's title, speaker and time.
+    words: str  # With those of the document's title, sheet, speaker and time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,8 @@ def _entry(document: Document) -> Entry:
     metadata = {key: value for key, value in json.loads(stored).items() if value is not None}
     text = storable(document.text)
     named = _SPEAKER.match(text)
-    about = f"{metadata.get('title', '')} {metadata.get('speaker', '')} {_spelled_out(metadata.get('time', ''))}"
+    names = [metadata.get(key, "") for key in ("title", "sheet", "speaker")]
+    about = " ".join([*map(str, names), _spelled_out(metadata.get("time", ""))])
     return Entry(
         document.id,
         text,
@@ -60,19 +60,8 @@ def _entry(document: Document) -> Entry:
         labels=[label for key, value in metadata.items() for label in (_label(key), _label(key, value))],
         session=_label(metadata["session"]) if "session" in metadata else None,
         speaker=" ".join(words(str(metadata.get("speaker", named[1] if named else "")))[:1]),
-        passages=[Passage(part, " ".join(words(f"{part} {about[:PASSAGE_CHARS]}"))) for part in _split(text)],
+        passages=[Passage(part, " ".join(words(f"{part} {about[:PASSAGE_CHARS]}"))) for part in split(text)],
     )
-
-
-def _split(text: str) -> list[str]:
-    if len(text) <= PASSAGE_CHARS:
-        return [text] if text.strip() else []
-    from semchunk.semchunk import chunk
-
-    try:
-        return cast(list[str], chunk(text, PASSAGE_CHARS, len, memoize=False, overlap=_OVERLAP_CHARS))
-    except RecursionError:  # semchunk goes one level deeper for each different run of white space.
-        return _split(" ".join(text.split()))
 
 
 def _spelled_out(time: object) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from agent_pipeline import Document, Hit
 from agent_pipeline.kit import as_json, is_captured_on, operation
@@ -53,6 +53,11 @@ class SQLIndex(Index):
     async def documents(self, *, where: Where | None = None) -> list[Document]:
         filter = conditions(where)
         return await self._read(lambda tables: tables.documents(filter))
+
+    async def list_metadata(self, *, where: Where | None = None) -> dict[str, Mapping[str, Any]]:
+        filter = conditions(where)
+        documents = await self._read(lambda tables: tables.documents(filter, with_text=False))
+        return {document.id: document.metadata for document in documents}
 
     async def search(self, query: str, *, limit: int = 10, where: Where | None = None) -> list[Hit]:
         text, filter = checked_query(query, limit), conditions(where)

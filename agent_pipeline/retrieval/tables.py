@@ -128,12 +128,13 @@ class Tables(ABC):
         if vectors is not None:
             self.insert_vectors([number for number, *_ in passages], vectors)
 
-    def documents(self, filter: Filter) -> list[Document]:
+    def documents(self, filter: Filter, *, with_text: bool = True) -> list[Document]:
         # One label leads to the documents, so that a user's few are found without a look at all the others.
         leading = [label for label, wanted in filter.items() if wanted][:1]
         among = "AND number IN (SELECT document FROM agent_labels WHERE label = ?)" if leading else ""
+        columns = "id, text, metadata" if with_text else "id, '', metadata"
         rows = self.run(
-            f"SELECT id, text, metadata FROM agent_documents WHERE {passing(filter, 'number')} {among} ORDER BY number",
+            f"SELECT {columns} FROM agent_documents WHERE {passing(filter, 'number')} {among} ORDER BY number",
             *filter,
             *leading,
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"[^\W_]{1,100}")
+_HYPHENATED = re.compile(r"\b([^\W\d_]+)-([^\W\d_]+)")
 _SIGN = re.compile(r"[^\w\s\0-\x7f]")
 _INVISIBLE = "\u00ad\u200c\u200d"  # The soft hyphen and the joiners, which stand inside words.
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces between words, and Korean none before a particle.
@@ -45,7 +46,9 @@ def _with_pairs(run: re.Match[str]) -> str:
 
 def keywords(query: str) -> list[str]:
     """The distinct words that tell something, or all of them where none does."""
-    distinct = list(dict.fromkeys(words(query)))
+    # A PDF that breaks "part-time" at the end of a line may be read as "parttime".
+    joined = [first + second for first, second in _HYPHENATED.findall(query)]
+    distinct = list(dict.fromkeys(words(" ".join([query, *joined]))))
     return [word for word in distinct if word not in _STOP_WORDS] or distinct
 
 

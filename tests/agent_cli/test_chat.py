@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support import office_files
 from tests.support.model_server import Say, call, failure
 
 CHAT = ("chat", "--model", "openai:test")
@@ -73,6 +74,23 @@ def test_a_folder_of_documents_is_quoted(cli, model, tmp_path):
     done = cli(*CHAT, "How much leave?", "--documents", "notes")
     assert "27 days of leave" in json.dumps(model.requests[0])
     assert "Sources: leave.md" in done.stderr
+
+
+def test_office_files_are_quoted_by_their_place_and_the_rest_is_told(cli, model, tmp_path):
+    (folder := tmp_path / "share").mkdir()
+    office_files.word("Otters are protected.").save(folder / "a.docx")
+    office_files.workbook(Counts=[["Otters"], [27]]).save(folder / "b.xlsx")
+    office_files.slides("Welcome", "Otters dive").save(folder / "c.pptx")
+    (folder / "d.pdf").write_bytes(office_files.drawn_pdf([], office_files.pdf_lines("Otters swim")))
+    (folder / "e.pdf").write_text("<html>Sign in")
+    (folder / "f.png").touch()
+    model.script("27.")
+    told = cli(*CHAT, "How many otters?", "--documents", "share").stderr
+    assert "| 27 |" in json.dumps(model.requests[0])
+    sources = set(told.partition("Sources: ")[2].strip().split(", "))
+    assert sources == {"a.docx", "b.xlsx (sheet Counts)", "c.pptx (slide 2)", "d.pdf (page 2)"}
+    lines = ["d.pdf: Page 1 holds no text", "e.pdf: It is a web page", "Skipped f.png", "1 skipped, 1 unreadable"]
+    assert [told.count(line) for line in lines] == [1] * 4
 
 
 def test_the_users_own_agent_takes_the_other_flags(cli, model, lights, tmp_path):

@@ -105,13 +105,13 @@ async def test_a_file_that_cannot_be_read_is_named_and_its_last_version_kept(ind
     rag = RagProvider(index)
     (folder / "damaged.pdf").write_bytes(pdf("Trout"))
     await rag.add_folder(folder)
-    bad = {"damaged.pdf": b"%PDF-1.7 cut", "scan.pdf": pdf(""), "old.txt": b"Caf\xe9 au lait"}
+    bad = {"damaged.pdf": b"%PDF-1.7 cut", "scan.pdf": pdf(""), "old.txt": b"\0\1\2\3\xff"}
     for name, data in (bad | {"z.md": b"Fine"}).items():
         (folder / name).write_bytes(data)
     os.mkfifo(folder / "pipe.md")
     report = await rag.add_folder(folder)
     assert (report.indexed, set(report.failed)) == (["z.md"], {*bad, "pipe.md"})
-    assert ("OCR" in report.failed["scan.pdf"], "as UTF-8" in report.failed["old.txt"]) == (True, True)
+    assert ("OCR" in report.failed["scan.pdf"], "binary" in report.failed["old.txt"]) == (True, True)
     assert "Could not read damaged.pdf" in caplog.text
     assert [document.text for document in await index.documents()] == ["Trout", "Fine"]
 
