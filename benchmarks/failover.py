@@ -1,6 +1,8 @@
-"""Runs with side effects on three Temporal workers that are killed at random, while PostgreSQL crashes once.
+"""Runs with side effects on three forked Temporal workers that are killed at random, while PostgreSQL crashes once.
 
-Needs initdb, pg_ctl and temporal on PATH. Exits 0 only if every run finished, with no step lost and no effect repeated.
+The workers reach PostgreSQL through PgBouncer. With --store they reach it directly, or use a SQLite file.
+Needs initdb, pg_ctl, pgbouncer and temporal on PATH. Exits 0 only if every run finished, with no step lost and no
+effect repeated.
 
 A step is lost if the model was shown it, or the shop felt it, and the stored session does not have it in the end.
 A charge whose worker died before it heard back is not lost: it is stored, with an unknown outcome.
@@ -12,12 +14,17 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from typing import NamedTuple
 
+from temporalio.client import Client
+
+from agent_providers.temporal import DurableAgent
 from benchmarks.shop.service import CALLS, Service
-from benchmarks.shop.worker import connect
-from tests.support.services import Postgres, Temporal
+from benchmarks.shop.worker import shop_agent
+from tests.support.services import PgBouncer, Postgres, Temporal
 
 
 class Size(NamedTuple):
@@ -34,22 +41,20 @@ FULL, SMALLEST = Size(200, 3, 15, 0.4, 5), Size(4, 2, 1, 0.05, 2)
 class Workers:
     def __init__(self, count, *arguments):
         self.count = count
-        self._command = [sys.executable, "-m", "benchmarks.shop.worker", *arguments]
+        self._command = [sys.executable, "-m", "benchmarks.shop.worker", *arguments, str(count)]
         self.killed = 0
 
     def __enter__(self):
-        self._processes = [subprocess.Popen(self._command) for _ in range(self.count)]
+        self._parent = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         return self
 
     def __exit__(self, *exc_info):
-        for process in self._processes:
-            process.kill()
-            process.wait()
+        self._parent.communicate()
 
     def replace(self, index):
-        self._processes[index].kill()
-        self._processes[index].wait()
-        self._processes[index] = subprocess.Popen(self._command)
+        print(index, file=self._parent.stdin, flush=True)
+        if self._parent.stdout.readline() != f"{index}\n":
+            raise RuntimeError("The workers' parent has ended.")
         self.killed += 1
 
 
@@ -60,11 +65,11 @@ async def make_trouble(service, workers, postgres, effects, kills, seed):
     for progress, victim in sorted([*plan, (effects // 2, None)], key=lambda trouble: trouble[0]):
         while len(service.effects) < progress:
             await asyncio.sleep(0.01)
-        if victim is None:
+        if victim is not None:
+            await asyncio.to_thread(workers.replace, victim)
+        elif postgres:
             await asyncio.to_thread(postgres.stop)
             await asyncio.to_thread(postgres.start)
-        else:
-            workers.replace(victim)
 
 
 async def audit(history, service, order):
@@ -81,12 +86,13 @@ async def audit(history, service, order):
     return lost + CALLS - len(results), len(unknown)
 
 
-async def main(postgres, temporal, arguments):
+async def main(postgres, store, workers_store, temporal, arguments):
     runs, worker_count, kills, delay, heartbeat = SMALLEST if arguments.smallest else FULL
-    orders, dsn, started = [f"order-{n}" for n in range(runs)], postgres.new_database(), time.monotonic()
+    orders, started = [f"order-{n}" for n in range(runs)], time.monotonic()
     async with Service(arguments.seed, delay) as service:
-        agent, durable = await connect(service.url, dsn, temporal.address, heartbeat)
-        with Workers(worker_count, service.url, dsn, temporal.address) as workers:
+        agent = shop_agent(service.url, store)
+        durable = DurableAgent(agent, await Client.connect(temporal.address), heartbeat_timeout=heartbeat)
+        with Workers(worker_count, service.url, workers_store, temporal.address) as workers:
             handles = [await durable.start(order, session=order) for order in orders]
             trouble = asyncio.create_task(make_trouble(service, workers, postgres, runs * CALLS, kills, arguments.seed))
             waits = [asyncio.wait_for(handle.wait(), 600) for handle in handles]
@@ -102,7 +108,8 @@ async def main(postgres, temporal, arguments):
     repeated = sum(len(keys) - 1 for keys in service.effects.values())
     if was_troubled:
         trouble.result()
-        print(f"{workers.killed} workers killed and PostgreSQL restarted once, in {time.monotonic() - started:.0f} s")
+        restart = " and PostgreSQL restarted once" if postgres else ""
+        print(f"{workers.killed} workers killed{restart}, in {time.monotonic() - started:.0f} s")
     else:
         print("The runs had too few effects to set off all of the planned kills and the restart.")
     print(f"{len(service.effects)} effects; {service.repeated_requests} idempotent calls sent again under their key")
@@ -115,8 +122,20 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--smallest", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--store", choices=["pgbouncer", "postgres", "sqlite"], default="pgbouncer")
     arguments = parser.parse_args()
-    if missing := [name for name in ("initdb", "pg_ctl", "temporal") if not shutil.which(name)]:
+    if missing := [name for name in ("initdb", "pg_ctl", "pgbouncer", "temporal") if not shutil.which(name)]:
         parser.error(f"{missing[0]} is not on PATH. scripts/install-services installs it.")
-    with Postgres(fsync=not arguments.smallest) as postgres, Temporal() as temporal:
-        sys.exit(0 if asyncio.run(main(postgres, temporal, arguments)) else 1)
+    with ExitStack() as stack:
+        if arguments.store == "sqlite":
+            postgres, store = None, f"{stack.enter_context(tempfile.TemporaryDirectory())}/chat.db"
+        else:
+            postgres = stack.enter_context(Postgres(fsync=not arguments.smallest))
+            store = postgres.new_database()
+        workers_store = store
+        if arguments.store == "pgbouncer":
+            # By default, it does not try its server again for 15 s.
+            settings = {"server_login_retry": 1} if arguments.smallest else {}
+            workers_store = stack.enter_context(PgBouncer(postgres, **settings)).dsn(store)
+        temporal = stack.enter_context(Temporal())
+        sys.exit(0 if asyncio.run(main(postgres, store, workers_store, temporal, arguments)) else 1)

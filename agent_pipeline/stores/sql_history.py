@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -77,11 +78,22 @@ class _Lease:
     holder: str
     loop: asyncio.AbstractEventLoop
     process: object
-    met_outage: bool = False
-    """Whether the run has waited for the database in vain. It does not wait for the same outage again."""
+    outage: str = ""
+    """The error, if the run has waited for the database in vain. It does not wait for the same outage again."""
+    next_try: float = 0
+    """Until then its writes fail at once, so that those which queued behind that wait do not each add their own."""
 
-    def failed(self, error: StoreError) -> None:
-        self.met_outage = isinstance(error.__cause__, TimeoutError)
+    @contextmanager
+    def noting_outages(self) -> Iterator[None]:
+        if time.monotonic() < self.next_try:
+            raise StoreError(self.outage)
+        try:
+            yield
+        except StoreError as error:
+            if isinstance(error.__cause__, TimeoutError):
+                self.outage, self.next_try = str(error), time.monotonic() + 1
+            raise
+        self.outage = ""
 
 
 def history_schema(name_type: str) -> Schema:
@@ -198,23 +210,18 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
         While the server is away, or a long write holds the SQLite file, even the leases of healthy runs expire.
         """
-
-        async def claim(gone: str = "", stalled: str = "") -> bool:
-            try:
-                return await self._change_lease(_CLAIM, values | {"gone": gone, "stalled": stalled})
-            except StoreError as error:
-                lease.failed(error)
-                raise
-
-        giving_way: dict[str, str] = {}
+        giving_way = nobody = {"gone": "", "stalled": ""}
         pause, overdue = 0.005, 0.0
-        while not await uninterrupted(claim(**giving_way)):
+        while True:
+            with lease.noting_outages():
+                if await uninterrupted(self._change_lease(_CLAIM, values | giving_way)):
+                    return
             for holder, is_expired in await self._query(_HOLDER, values, list):
                 overdue = overdue + pause if is_expired else 0
                 if is_gone(holder):
-                    giving_way = {"gone": holder}
+                    giving_way = nobody | {"gone": holder}
                 else:
-                    giving_way = {"stalled": holder} if overdue >= _GRACE_SECONDS else {}
+                    giving_way = nobody | {"stalled": holder} if overdue >= _GRACE_SECONDS else nobody
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.25)
 
@@ -233,7 +240,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """A lease that cannot be released runs out by itself."""
         if renewal:
             renewal.cancel()
-        if not lease.met_outage:
+        if not lease.outage:
             with suppress(StoreError):
                 await self._change_lease(_RELEASE, values, patient=False)
 
@@ -253,14 +260,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         lease = self._lease_on(session)
         values = {"session": session, "holder": self._holder(session), "count": len(messages)}
         values |= dict.fromkeys(("owner", "start", "state", "write")) | changes
-        try:
-            is_saved = await self._append(values, messages, patient=not (lease and lease.met_outage))
-        except StoreError as error:
-            if lease:
-                lease.failed(error)
-            raise
-        if lease:
-            lease.met_outage = False
+        with lease.noting_outages() if lease else nullcontext():
+            is_saved = await self._append(values, messages, patient=not (lease and lease.outage))
         if not is_saved:
             raise StoreError(
                 f"Another run took over session {session!r} after this one had stalled for more than its lease of "
