@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from agent_pipeline import ChatContext, ContextProvider, Hit, Message, ToolConte
 from agent_pipeline.tools.function import FunctionTool
 
 from .folder import FolderReport, FolderUpdate, Progress
+from .follow_ups import earlier_questions, search_in_context
 from .index import MEMORY_OF, Index, Where, checked_index
 from .queries import check_sizes, request_of
 from .quoting import Quoter
@@ -74,7 +75,7 @@ class RagProvider(ContextProvider):
         """Add the passages just before the input, or add the tool."""
         if self._tool:
             return ctx.add(instructions=_INSTRUCTIONS, tools=[self._tool])
-        if not (hits := await self._search(request_of(ctx), ctx)):
+        if not (hits := await self._search(request_of(ctx), ctx, earlier_questions(ctx))):
             return ctx
         ctx = ctx.add(instructions=_INSTRUCTIONS, messages=Message("user", self._quoter.quote(hits)))
         return ctx.replace(sources=(*ctx.sources, *hits))
@@ -89,11 +90,14 @@ class RagProvider(ContextProvider):
         context.cite(hits)
         return self._quoter.quote(hits) or "Nothing was found. Try other words."
 
-    async def _search(self, query: str, ctx: ChatContext | ToolContext) -> list[Hit]:
+    async def _search(self, query: str, ctx: ChatContext | ToolContext, earlier: Sequence[str] = ()) -> list[Hit]:
         where = self._where(ctx) if callable(self._where) else self._where
-        # The index may also hold memories, which are for their own user alone.
-        hits = await self.index.search(query, limit=self._limit, where={**where, MEMORY_OF: None}) if query else []
-        return self._quoter.fitting(hits)
+
+        async def search(text: str, limit: int) -> list[Hit]:
+            # The index may also hold memories, which are for their own user alone.
+            return await self.index.search(text, limit=limit, where={**where, MEMORY_OF: None})
+
+        return self._quoter.fitting(await search_in_context(search, query, earlier, self._limit)) if query else []
 
 
 def _source(hit: Hit) -> dict[str, object]:

@@ -6,16 +6,16 @@ from agent_pipeline.kit import needs_extra
 
 from .process import ReaderProcess
 from .reading import Reading
-from .text import read_json, read_text
+from .text import read_csv, read_json, read_text
 
 TEXT_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt", ".text")
-_PLAIN_READERS = {**dict.fromkeys(TEXT_SUFFIXES, read_text), ".json": read_json}
+_PLAIN_READERS = {**dict.fromkeys(TEXT_SUFFIXES, read_text), ".json": read_json, ".csv": read_csv, ".tsv": read_csv}
 # These need the extra. Each is a module with a function `read(data, suffix, max_bytes)`.
 _CONVERTERS = {
     **dict.fromkeys((".html", ".htm"), "web_page"),
     ".pdf": "pdf",
     **dict.fromkeys((".docx", ".docm", ".doc", ".odt", ".rtf", ".epub"), "office"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv"), "office"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "office"),
     **dict.fromkeys((".pptx", ".pptm", ".ppsx", ".ppt", ".pps", ".odp"), "office"),
 }
 SUFFIXES = {*_PLAIN_READERS, *_CONVERTERS}

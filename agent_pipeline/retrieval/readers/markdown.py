@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, zip_longest
+from itertools import accumulate, pairwise, zip_longest
 
 Row = Sequence[str]
 _LOWERED_DIGITS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -62,8 +62,9 @@ def _blocks(rows: Sequence[Row]) -> Iterator[str]:
     start = next((place for place, row in enumerate(rows[:_MOST_TITLE_ROWS]) if not _is_title(row)), 0)
     yield from (" ".join(dict.fromkeys(filter(None, row))) for row in rows[:start])
     header, *body = _without_empty_columns(rows[start:])
-    if body and _continues_header(header, body[0]):
-        header = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(header, body.pop(0), strict=True)]
+    if body and _continues_header(header, body[0], body[1:2]):
+        spanning = accumulate(header, lambda left, name: name or left)
+        header = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(spanning, body.pop(0), strict=True)]
     lines = [header, ["---"] * len(header), *body]
     yield "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in lines)
 
@@ -79,7 +80,9 @@ def _is_title(row: Row) -> bool:
     return bool(row[0]) and len(row) > 1 and (is_pair or set(row) <= {row[0], ""})
 
 
-def _continues_header(header: Row, row: Row) -> bool:
-    """As where "Days" spans "Junior" and "Senior", and "Country" beside it spans both rows."""
-    has_span = any(left and left == right for left, right in pairwise(header))
-    return has_span and (header[0] == row[0] or not (header[0] and row[0]))
+def _continues_header(header: Row, row: Row, below: Sequence[Row]) -> bool:
+    """As where "Days" spans "Junior" and "Senior". A CSV file shows such a span as a gap."""
+    spans = [right for left, right in pairwise(header) if left and right in (left, "")]
+    if any(spans) and (header[0] == row[0] or not (header[0] and row[0])):
+        return True
+    return bool(spans) and all(row[1:]) and not _has_figures(row) and any(map(_has_figures, below))

@@ -12,13 +12,13 @@ import anydoc
 from . import markdown, web_page
 from .office_archive import LOWERED, RAISED, SLIDE_BREAK, OfficeArchive
 from .reading import Reading, Section
-from .text import decoded, is_web_page
+from .text import is_web_page
 
 _SHEETS = ("xlsx", "ods")  # anydoc's "xlsx" takes in every Excel format.
 
 
 def read(data: bytes, suffix: str, max_bytes: int) -> Reading:
-    format = anydoc.format_from_bytes(data) or anydoc.format_from_extension(suffix) or "csv"
+    format = anydoc.format_from_bytes(data) or anydoc.format_from_extension(suffix)
     if is_web_page(data):
         if suffix in (".doc", ".xls"):  # What many programs export under these names is HTML.
             return web_page.read(data, suffix, max_bytes)
@@ -26,8 +26,6 @@ def read(data: bytes, suffix: str, max_bytes: int) -> Reading:
     archive = OfficeArchive(data, max_bytes) if data.startswith(b"PK\3\4") else None
     if archive:
         data = archive.marked()
-    elif format == "csv":
-        data = re.sub(r"\Asep=.\n", "", decoded(data)).encode()  # That line is a hint for Excel.
     elif format == "rtf":
         data = re.sub(rb"(\\super(?:\s*\\[a-z]+-?\d*)*\s+)(?=-?\d)", rb"\1^", data)
     document = _parsed(data, format)
@@ -41,7 +39,7 @@ def read(data: bytes, suffix: str, max_bytes: int) -> Reading:
     return Reading([Section(_text(blocks) + notes)], warnings)
 
 
-def _parsed(data: bytes, format: anydoc.Format) -> anydoc.Document:
+def _parsed(data: bytes, format: anydoc.Format | None) -> anydoc.Document:
     try:
         return anydoc.to_document(data, format)
     except anydoc.EncryptedError:

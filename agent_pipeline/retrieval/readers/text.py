@@ -1,10 +1,13 @@
 """Files that are text already."""
 
+import csv
 import io
 import json
 import re
+from collections import Counter
 from contextlib import suppress
 
+from . import markdown
 from .reading import Reading, Section
 
 # Editors wrap the letters of a picture in lines, and those are no text either.
@@ -35,6 +38,22 @@ def is_web_page(data: bytes) -> bool:
 
 def read_text(data: bytes) -> Reading:
     return Reading([Section(without_embedded_files(decoded(data)))])
+
+
+def read_csv(data: bytes) -> Reading:
+    """Not by anydoc, which takes about a kilobyte of memory for each cell."""
+    text = re.sub(r"\Asep=.\n", "", without_embedded_files(decoded(data)))  # That line is a hint for Excel.
+
+    def regularity(delimiter: str) -> tuple[int, int]:
+        """`csv.Sniffer` gives up where a title stands above the header."""
+        widths = Counter(map(len, csv.reader(io.StringIO(text[:20_000]), delimiter=delimiter)))
+        return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+
+    rows = csv.reader(io.StringIO(text), delimiter=max("\t;,|", key=regularity), skipinitialspace=True)
+    try:
+        return Reading([Section(markdown.table(rows))])
+    except csv.Error as error:
+        raise ValueError(f"Line {rows.line_num} cannot be read: {error}. Is a quotation mark left open?") from None
 
 
 def read_json(data: bytes) -> Reading:

@@ -104,6 +104,11 @@ READ = {
     "tabs.tsv": (csv("\t").encode("utf-16"), LEAVE),
     "titled.csv": (csv(newline="\n\n", above="Leave,,\n\n"), f"Leave\n\n{LEAVE}"),
     "stacked.csv": (csv() + "\n,,\nTax,Rate\nVAT,15", f"{LEAVE}\n\n| Tax | Rate |\n| --- | --- |\n| VAT | 15 |"),
+    "decimals.csv": ("Rate;Cap\n1,5;2,5", "| Rate | Cap |\n| --- | --- |\n| 1,5 | 2,5 |"),
+    "header.csv": (
+        ",Days,\nLand,Junior,Senior\nSpain,2,3",
+        "| Land | Days Junior | Days Senior |\n| --- | --- | --- |\n| Spain | 2 | 3 |",
+    ),
     "marks.docx": (marked_word_file(), "Holds 10^12 l of H₂O for ~~50~~"),
     "merged.docx": (merged_word_table(), LEAVE),
     "power.rtf": (r"{\rtf1\ansi Holds 10{\super 3} l}", "Holds 10^3 l"),
@@ -136,6 +141,7 @@ READ = {
 }  # fmt: skip
 FAILED = {
     "binary.txt": (bytes(range(256)), "binary data"),
+    "quote.csv": ('a,b\n"c,d\n' + "e,f\n" * 40_000, "quotation mark"),
     "cut.docx": (make.saved(make.word("Otters"))[:2000], "damaged"),
     "cut-slide.pptx": (with_part(make.saved(make.slides("a", "b")), "ppt/slides/slide2.xml", "<sld"), "damaged"),
     "login.xlsx": ("\n<!DOCTYPE html><title>Sign in</title>", "is a web page"),
