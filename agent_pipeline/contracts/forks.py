@@ -5,10 +5,12 @@ A child gets a copy of all memory but only one thread, so locks that other threa
 
 import os
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
 _generation = 0
+_in_use: "WeakSet[PerProcess[Any]]" = WeakSet()
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
@@ -34,6 +36,7 @@ class PerProcess(Generic[T]):
         process = this_process()
         if process not in self._values:
             self._values.setdefault(process, self._make())
+            _in_use.add(self)
         return self._values[process]
 
 
@@ -42,4 +45,14 @@ def _next_generation() -> None:
     _generation += 1
 
 
+def _keep_inherited_values() -> None:
+    """Finalizing a connection in the child, even at its exit, would take it out of the parent's event loop too."""
+    for instance in list(_in_use):
+        import ctypes
+
+        # A reference that nothing owns. One in a global would be dropped when the interpreter exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(instance._values))
+
+
 at_fork(after_in_child=_next_generation)
+at_fork(after_in_child=_keep_inherited_values)

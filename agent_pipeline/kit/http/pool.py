@@ -1,7 +1,7 @@
-"""Connections that follow their owner from one event loop to the next, and close by themselves.
+"""A pool of connections that works on any event loop and after a fork, and closes when its loop ends.
 
-Requests go to httpx's aiohttp transport directly. httpx's own pool is quadratic in waiting requests, and its client
-keeps cookies from one user for the next and logs URLs, which may hold a key.
+Requests go to httpx's aiohttp transport directly, for three reasons. The time that httpx's own pool takes grows with
+the square of the waiting requests. Its client keeps one user's cookies for the next. And it logs URLs, with any key.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 import ssl
+import sys
 import urllib.request
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -18,15 +19,19 @@ from typing import TYPE_CHECKING
 
 import httpx
 
-from agent_pipeline.kit import uninterrupted
+from agent_pipeline.kit import PerProcess, this_process, uninterrupted
 
 from .reading import ACCEPTED_ENCODINGS
 
 if TYPE_CHECKING:
     from httpx_aiohttp import AiohttpTransport
 
-# Most servers close an idle connection after five seconds or more.
-_LIMITS = httpx.Limits(max_connections=1000, keepalive_expiry=4.5)
+# Most servers close an idle connection after five seconds or more. Our own queue limits the connections, since aiohttp
+# would count the wait in its queue against the time-out for connecting.
+_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=4.5)
+_MOST_CONNECTIONS = 16_384  # Each needs a local port, of which most systems have this many or a few more.
+# By loop and origin. All pools share them, since a program may make a client for each run.
+_queues: PerProcess[weakref.WeakValueDictionary[object, asyncio.Semaphore]] = PerProcess(weakref.WeakValueDictionary)
 
 
 class ConnectionPool:
@@ -36,8 +41,8 @@ class ConnectionPool:
         if not isinstance(client, httpx.AsyncClient | None):
             raise TypeError(f"http_client= takes an httpx.AsyncClient, not {type(client).__name__}.")
         self.client = client
-        self._by_loop: dict[asyncio.AbstractEventLoop, _Connections] = {}
-        # Also runs at exit. Until then it keeps the connections from the collector, and so from their warnings.
+        self._by_loop: PerProcess[dict[asyncio.AbstractEventLoop, _Connections]] = PerProcess(dict)
+        # Closes the connections when the pool is collected or the program ends, so that aiohttp does not warn of them.
         weakref.finalize(self, _abandon, self._by_loop)
 
     @asynccontextmanager
@@ -60,15 +65,15 @@ class ConnectionPool:
                 request.headers.setdefault(name, value)
             request.extensions.setdefault("timeout", self.client.timeout.as_dict())
             return await self.client.send(request, stream=True, follow_redirects=False)
-        loop = asyncio.get_running_loop()
-        if loop not in self._by_loop:
-            self._by_loop[loop] = connections = _Connections(self._by_loop)
+        loop, by_loop = asyncio.get_running_loop(), self._by_loop.get()
+        if loop not in by_loop:
+            by_loop[loop] = connections = _Connections(by_loop)
             await anext(connections.lifetime)
-        return await self._by_loop[loop].send(request)
+        return await by_loop[loop].send(request)
 
     async def aclose(self) -> None:
         """Close this loop's connections once its requests have ended. The pool can be used again."""
-        if connections := self._by_loop.pop(asyncio.get_running_loop(), None):
+        if connections := self._by_loop.get().pop(asyncio.get_running_loop(), None):
             await connections.retire()
 
 
@@ -76,24 +81,26 @@ class _Connections:
     """One owner's connections on one event loop."""
 
     def __init__(self, registry: dict[asyncio.AbstractEventLoop, _Connections]) -> None:
-        self._by_origin: dict[tuple[str, bytes], AiohttpTransport] = {}
+        self._by_origin: dict[tuple[str, bytes], tuple[AiohttpTransport, asyncio.Semaphore]] = {}
         self._requests = 0
         self._is_retired = False
         self.lifetime = self._live(registry)
 
     async def _live(self, registry: dict[asyncio.AbstractEventLoop, _Connections]) -> AsyncGenerator[None]:
         """A loop closes its suspended generators before it ends. asyncio has no other hook for that moment."""
-        loop = asyncio.get_running_loop()
+        loop, process = asyncio.get_running_loop(), this_process()
         try:
             yield
         finally:
             if registry.get(loop) is self:
                 del registry[loop]
-            await self.close_now()
+            if this_process() == process:  # A forked child must leave its parent's connections open.
+                await self.close_now()
 
     async def close_now(self) -> None:
         while self._by_origin:
-            await self._by_origin.popitem()[1].aclose()
+            _, (transport, _) = self._by_origin.popitem()
+            await transport.aclose()
 
     async def retire(self) -> None:
         self._is_retired = True
@@ -105,17 +112,22 @@ class _Connections:
 
         origin = request.url.scheme, request.url.netloc
         if origin not in self._by_origin:
-            self._by_origin[origin] = _transport(request.url)
+            self._by_origin[origin] = _transport(request.url), _queue_for(origin)
+        transport, queue = self._by_origin[origin]
         self._requests += 1
+        has_place = False
         try:
-            response = await self._by_origin[origin].handle_async_request(request)
+            has_place = await queue.acquire()
+            response = await transport.handle_async_request(request)
         except BaseException as error:
+            if has_place:
+                queue.release()
             await self.end_request()
             if isinstance(error, aiohttp.ClientError):  # Its own message would repeat the URL.
                 raise httpx.RemoteProtocolError("The server did not answer in HTTP.", request=request) from None
             raise
         assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = _CountedBody(response.stream, self)
+        response.stream = _CountedBody(response.stream, self, queue)
         return response
 
     async def end_request(self) -> None:
@@ -125,8 +137,9 @@ class _Connections:
 
 
 class _CountedBody(httpx.AsyncByteStream):
-    def __init__(self, body: httpx.AsyncByteStream, connections: _Connections) -> None:
+    def __init__(self, body: httpx.AsyncByteStream, connections: _Connections, queue: asyncio.Semaphore) -> None:
         self._body = body
+        self._queue = queue
         self._connections = connections
 
     def __aiter__(self) -> AsyncIterator[bytes]:
@@ -136,11 +149,23 @@ class _CountedBody(httpx.AsyncByteStream):
         try:
             await self._body.aclose()
         finally:
+            self._queue.release()
             await self._connections.end_request()
 
 
-def _abandon(by_loop: dict[asyncio.AbstractEventLoop, _Connections]) -> None:
-    for loop, connections in list(by_loop.items()):
+def _queue_for(origin: object) -> asyncio.Semaphore:
+    """Requests wait here, with no time-out, while the origin has as many connections as the process can afford."""
+    places = _MOST_CONNECTIONS
+    if sys.platform != "win32":
+        import resource
+
+        if (open_files := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) != resource.RLIM_INFINITY:
+            places = min(places, open_files * 3 // 4)
+    return _queues.get().setdefault((asyncio.get_running_loop(), origin), asyncio.Semaphore(places))
+
+
+def _abandon(by_loop: PerProcess[dict[asyncio.AbstractEventLoop, _Connections]]) -> None:
+    for loop, connections in list(by_loop.get().items()):
         if loop.is_running():
             asyncio.run_coroutine_threadsafe(connections.retire(), loop)
         elif asyncio._get_running_loop() is None:  # The loop was driven by hand, and never shut down.
@@ -159,7 +184,7 @@ def _transport(url: httpx.URL) -> AiohttpTransport:
             raise httpx.ProxyError("A SOCKS proxy needs http_client=httpx.AsyncClient(), with httpx[socks] installed.")
     needs_tls = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
     trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-    # Loading the certificates takes as long as fifty requests. A bare context trusts nobody.
+    # Loading the certificates takes as long as fifty requests. Plain HTTP gets a context without any.
     tls = _tls_context(trusted) if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return AiohttpTransport(verify=tls, limits=_LIMITS, proxy=proxy)
 

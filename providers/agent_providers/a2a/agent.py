@@ -22,7 +22,7 @@ from agent_pipeline.values.parts import part_from_dict
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
-from ..remote.credentials import Credentials, Token, public_address, secrets_in
+from ..remote.credentials import Credentials, Token, public_address
 from ..remote.turn import Turn
 from .exchange import Exchange
 from .parts import APPROVALS, write_part
@@ -59,7 +59,7 @@ class A2AAgent(RemoteAgent):
             raise ValueError("The card offers neither JSON-RPC nor HTTP+JSON.")
         if card:
             self.name, self.description = card.name or self.name, card.description
-        transport = Transport(urls, Credentials(token, headers, secrets_in(urls[0])), http_client)
+        transport = Transport(urls, Credentials(token, headers, url=urls[0]), http_client)
         self._service = _A2AService(urls[0], card, transport)
         super().__init__(self._service, **settings)
 
@@ -104,7 +104,7 @@ class _A2AService(Service):
             supported_protocol_bindings=_BINDINGS,
         )
         with self._as_our_errors():
-            await Exchange(ClientFactory(config).create(card), self.address, turn).run(request)
+            await Exchange(ClientFactory(config).create(card), self.address, self.credentials, turn).run(request)
 
     async def aclose(self) -> None:
         await self._transport.pool.aclose()
@@ -135,4 +135,4 @@ class _A2AService(Service):
         try:
             yield
         except (A2AError, httpx.HTTPError, ParseError, ValueError) as error:
-            raise as_model_error(self.address, error) from None
+            raise as_model_error(self.address, error, self.credentials) from None

@@ -17,6 +17,7 @@ from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelEr
 from agent_pipeline.kit import uninterrupted
 from agent_pipeline.values.parts import part_to_dict
 
+from ..remote.credentials import Credentials
 from ..remote.turn import Turn
 from .reader import ENDED, FAILED, WAITING, TaskReader
 from .transport import as_model_error
@@ -28,9 +29,10 @@ _SECONDS_FOR_AN_ID, _SECONDS_TO_CANCEL = 1, 5
 
 
 class Exchange:
-    def __init__(self, client: Client, address: str, turn: Turn) -> None:
+    def __init__(self, client: Client, address: str, credentials: Credentials, turn: Turn) -> None:
         self._client = client
         self._address = address
+        self._credentials = credentials
         self._turn = turn
         self._reader = TaskReader(turn)
         self._is_identified = asyncio.Event()
@@ -89,7 +91,7 @@ class Exchange:
                 task = await self._client.get_task(types.GetTaskRequest(id=self._reader.task_id, history_length=1))
             except A2AError as error:
                 failures += 1
-                cause = as_model_error(self._address, error)
+                cause = as_model_error(self._address, error, self._credentials)
                 if isinstance(cause, AuthenticationError):
                     raise
                 if failures == _MOST_FAILED_POLLS or not isinstance(error, A2AClientError):

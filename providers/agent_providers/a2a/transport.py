@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+
 import httpx
 
 from agent_pipeline import AuthenticationError, ModelError
 from agent_pipeline.kit import is_enabled
-from agent_pipeline.kit.http import ConnectionPool
+from agent_pipeline.kit.http import BodyTooLargeError, ConnectionPool, iter_body
+from agent_pipeline.kit.vendor import model_error
 
 from ..remote.credentials import Credentials, is_loopback, public_address
-from ..wire.errors import model_error
+
+_LARGEST_BODY = 64 * 2**20
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -38,11 +42,26 @@ class Transport(httpx.AsyncBaseTransport):
             from opentelemetry import propagate
 
             propagate.inject(request.headers)
+        request.headers["accept-encoding"] = "gzip, deflate"
         response = await self.pool.send(request)
-        return httpx.Response(response.status_code, headers=response.headers, stream=response.stream)
+        headers = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
+        return httpx.Response(response.status_code, headers=headers, stream=_LimitedBody(response))
 
 
-def as_model_error(address: str, error: Exception) -> ModelError:
+class _LimitedBody(httpx.AsyncByteStream):
+    """A body that is decompressed here and not by the SDK's client, which would read any amount."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self._response = response
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return iter_body(self._response, _LARGEST_BODY)
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def as_model_error(address: str, error: Exception, credentials: Credentials) -> ModelError:
     """The SDK's own messages for HTTP's faults repeat the URL, which may hold a key."""
     service = f"The A2A agent at {address}"
     cause = error.__cause__ if isinstance(error.__cause__, httpx.HTTPError) else error
@@ -51,10 +70,12 @@ def as_model_error(address: str, error: Exception) -> ModelError:
             body = cause.response.json()
         except ValueError:
             body = cause.response.text or cause.response.reason_phrase
-        return model_error(service, cause.response.status_code, body)
+        return model_error(service, cause.response.status_code, body, credentials.secrets())
+    if isinstance(cause, BodyTooLargeError):
+        return ModelError(f"{service} sent an answer that was refused: {cause}.")
     if isinstance(cause, httpx.RequestError):
         return ModelError(f"{service} cannot be reached ({type(cause).__name__}). Check that it is running there.")
-    return ModelError(f"{service} failed with {type(cause).__name__}: {str(cause)[:1000]}")
+    return ModelError(f"{service} failed with {type(cause).__name__}: {credentials.secrets().masked(str(cause), 1000)}")
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

@@ -8,16 +8,24 @@ from itertools import takewhile
 from typing import Literal, Unpack
 
 from agent_pipeline import ChatContext, OutputFormat, Reasoning, Tool
+from agent_pipeline.kit.vendor import (
+    ClientSettings,
+    HttpChatClient,
+    Json,
+    Vendor,
+    by_role,
+    environment,
+    fixed_key,
+    json_body,
+    present,
+    to_json,
+)
+from agent_pipeline.kit.vendor.json_schemas import asking_for, recursive_references, strict_schema, tool_schema
 
-from ..wire.bodies import Json, json_body, present, to_json
-from ..wire.client import HttpChatClient
-from ..wire.conversation import by_role
-from ..wire.schemas import asking_for, recursive_references, strict_schema, tool_schema
-from ..wire.service import ClientSettings, Service, environment, fixed_key
 from .reader import MessagesReader
 from .writer import OPENINGS, RULES
 
-_ANTHROPIC = Service("Anthropic", "https://api.anthropic.com", "ANTHROPIC", key_header="x-api-key")
+_ANTHROPIC = Vendor("Anthropic", "https://api.anthropic.com", "ANTHROPIC", key_header="x-api-key")
 _API_VERSION = "2023-06-01"  # The next version has no temperature.
 _DEFAULT_MAX_TOKENS = 16_000  # The API insists on a limit.
 _SMALLEST_BUDGET = 1024
@@ -40,7 +48,7 @@ class AnthropicClient(HttpChatClient):
     """
 
     provider = "anthropic"
-    _reader = MessagesReader
+    reader_class = MessagesReader
 
     def __init__(
         self, model: str, *, prompt_cache: bool | Literal["5m", "1h"] = False, **settings: Unpack[ClientSettings]
@@ -56,9 +64,9 @@ class AnthropicClient(HttpChatClient):
         named = _GENERATION.search(model)  # Other makers' models take the older settings.
         self._generation = (int(named[1]), int(named[2] or 0)) if named else (0, 0)
 
-    def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
+    def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
-        system, turns = self._conversation.encode(ctx)
+        system, turns = self.message_encoder.encode(ctx)
         max_tokens = options.max_output_tokens or _DEFAULT_MAX_TOKENS
         thinking, effort = self._thinking(ctx, max_tokens)
         answer_format = None
@@ -102,10 +110,10 @@ class AnthropicClient(HttpChatClient):
         """A budget cannot be switched on in the middle of a tool loop, as after a change of vendor."""
         loop = list(takewhile(lambda message: message.role in ("assistant", "tool"), reversed(ctx.messages)))
         reasoning = (part for message in loop for part in message.parts if isinstance(part, Reasoning))
-        return bool(loop) and not any(self._conversation.vendor in (part.vendor_data or ()) for part in reasoning)
+        return bool(loop) and not any(self.message_encoder.vendor in (part.vendor_data or ()) for part in reasoning)
 
     def _tool(self, tool: Tool) -> bytes:
-        schema, fit = tool_schema(tool.parameters), self._conversation.argument_name
+        schema, fit = tool_schema(tool.parameters), self.message_encoder.argument_name
         schema["properties"] = {fit(name): value for name, value in schema["properties"].items()}
         if "required" in schema:
             schema["required"] = list(map(fit, schema["required"]))

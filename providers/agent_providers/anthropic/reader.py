@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from agent_pipeline import FinishReason, Part, Reasoning, Text, ToolCall, Usage
-
-from ..wire.bodies import Json, json_text, present
-from ..wire.reader import Reader, new_call_id
+from agent_pipeline.kit.vendor import Json, ResponseReader, json_text, new_call_id, present
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     "max_tokens": "length",
@@ -17,7 +15,7 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 }
 
 
-class MessagesReader(Reader):
+class MessagesReader(ResponseReader):
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[int, list[str]] = defaultdict(list)

@@ -6,19 +6,25 @@ import re
 from collections.abc import Sequence
 
 from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
-
-from ..wire.bodies import Json, present
-from ..wire.conversation import Fitted, Result, Rules
-from ..wire.media import MEGABYTE, PDF, WEB_IMAGES, MediaRules, is_image
+from agent_pipeline.kit.vendor import (
+    WEB_IMAGES,
+    FittedPart,
+    FittedResult,
+    Json,
+    MediaRules,
+    MessageRules,
+    is_image,
+    present,
+)
 
 OPENINGS: dict[Role, bytes] = {"user": b'{"role":"user","content":[', "assistant": b'{"role":"assistant","content":['}
 
 
-def _write(role: Role, parts: Sequence[Fitted]) -> list[Json]:
+def _write(role: Role, parts: Sequence[FittedPart]) -> list[Json]:
     return [_block(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
 
 
-def _block(part: Fitted) -> Json:
+def _block(part: FittedPart) -> Json:
     match part:
         case Text():
             return {"type": "text", "text": part.text}
@@ -27,7 +33,7 @@ def _block(part: Fitted) -> Json:
             return block | {"thinking": part.text} if block["type"] == "thinking" else block
         case ToolCall():
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        case Result():
+        case FittedResult():
             content = text if isinstance(text := part.content, str) else _write("tool", part.parts)
             result = {"type": "tool_result", "tool_use_id": part.call_id, "is_error": part.is_error}
             return result | {"content": content or ("The tool failed." if part.is_error else "")}
@@ -39,9 +45,14 @@ def _block(part: Fitted) -> Json:
             return present(type="document", source=source, title=part.name)
 
 
-RULES = Rules(
+RULES = MessageRules(
     _write,
-    MediaRules(WEB_IMAGES | {PDF}, WEB_IMAGES | {PDF}, largest_image=10 * MEGABYTE, largest_file=32 * MEGABYTE),
+    MediaRules(
+        WEB_IMAGES | {"application/pdf"},
+        WEB_IMAGES | {"application/pdf"},
+        largest_image=10 * 2**20,
+        largest_file=32 * 2**20,
+    ),
     call_id=re.compile(r"[A-Za-z0-9_-]{1,64}"),
     argument_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"),
     results_role="user",

@@ -9,16 +9,15 @@ from typing import Unpack, cast
 import httpx
 
 from agent_pipeline import AuthenticationError
+from agent_pipeline.kit.vendor import AuthHeaders, ClientSettings, Endpoint, Vendor, environment, fixed_key
 
 from ..openai.chat import ChatCompletionsClient
 from ..openai.dialects import STANDARD
 from ..openai.responses import ResponsesClient
-from ..wire.endpoint import Credentials, Endpoint
-from ..wire.service import ClientSettings, Service, environment, fixed_key
 from .tokens import EntraToken
 
 _PROVIDER = "azure.ai.openai"
-_AZURE = Service("Azure OpenAI", "", "AZURE_OPENAI")
+_AZURE = Vendor("Azure OpenAI", "", "AZURE_OPENAI")
 _PROJECT_SCOPE = "https://ai.azure.com/.default"
 _RESOURCE_SCOPE = "https://cognitiveservices.azure.com/.default"
 
@@ -78,7 +77,7 @@ def _v1_url(address: str) -> str:
     return str(url.copy_remove_param("api-version").copy_with(path=f"{root}/openai/v1"))
 
 
-def _credentials(credential: object, key: str | None, scope: str) -> Credentials:
+def _credentials(credential: object, key: str | None, scope: str) -> AuthHeaders:
     if credential is not None:
         if key:
             raise ValueError("Pass either credential= or api_key=.")

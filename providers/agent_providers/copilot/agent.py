@@ -84,7 +84,7 @@ class _CopilotService(Service):
         async with self._runtime.use() as hold:
             try:
                 session = await self._open(hold.connection, ctx, turn)
-                await Exchange(hold.connection, session).run(prompt, attachments, turn)
+                await Exchange(hold.connection, session, self.credentials.secrets()).run(prompt, attachments, turn)
             except RuntimeFailure as failure:
                 hold.is_retired |= not await succeeds(hold.connection.ping())
                 raise ModelError(f"GitHub Copilot failed: {failure}") from None

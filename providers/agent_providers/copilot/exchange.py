@@ -11,10 +11,10 @@ from copilot import CopilotClient, CopilotSession
 from copilot import session_events as events
 
 from agent_pipeline import IncompleteResponseError, Message, ToolCall, ToolResult, Usage
-from agent_pipeline.kit import uninterrupted
+from agent_pipeline.kit import Secrets, uninterrupted
+from agent_pipeline.kit.vendor import model_error
 
 from ..remote.turn import Turn
-from ..wire.errors import model_error
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
@@ -26,7 +26,8 @@ class RuntimeFailure(Exception):
 
 
 class Exchange:
-    def __init__(self, client: CopilotClient, session: CopilotSession) -> None:
+    def __init__(self, client: CopilotClient, session: CopilotSession, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._client = client
         self._session = session
         self._events: asyncio.Queue[events.SessionEvent] = asyncio.Queue()
@@ -40,7 +41,7 @@ class Exchange:
                 event = await self._next_event()
                 if isinstance(event.data, events.UserMessageData):  # Copilot stores a session from here on.
                     await turn.remember(session_id=self._session.session_id)
-                await _read(event, turn)
+                await _read(event, turn, self._secrets)
         finally:
             await uninterrupted(succeeds(self._leave()))
 
@@ -77,7 +78,7 @@ async def succeeds(call: Awaitable[object]) -> bool:
     return True
 
 
-async def _read(event: events.SessionEvent, turn: Turn) -> None:
+async def _read(event: events.SessionEvent, turn: Turn, secrets: Secrets) -> None:
     match event.data:
         case events.AssistantUsageData() as used:
             counts = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.reasoning_tokens
@@ -98,6 +99,6 @@ async def _read(event: events.SessionEvent, turn: Turn) -> None:
             await turn.say(Message("tool", ToolResult(done.tool_call_id, text, is_error=not done.success)))
         case events.SessionErrorData() as error:
             detail = {"message": error.message, "type": error.error_type, "code": error.error_code}
-            raise model_error("GitHub Copilot", error.status_code, detail)
+            raise model_error("GitHub Copilot", error.status_code, detail, secrets)
         case events.SessionIdleData(aborted=True):
             raise IncompleteResponseError("GitHub Copilot broke off its answer.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from copy import copy
 from typing import Unpack
 
@@ -9,16 +10,19 @@ import aiohttp
 from microsoft_agents.copilotstudio.client import ConnectionSettings, CopilotClient, PowerPlatformCloud
 
 from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, SessionError
+from agent_pipeline.kit.http import BodyTooLargeError
+from agent_pipeline.kit.vendor import model_error
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
-from ..remote.credentials import Credentials, Token, public_address, secrets_in
+from ..remote.credentials import Credentials, Token, public_address
 from ..remote.turn import Turn
-from ..wire.errors import model_error
 from .activities import ActivityReader, write_activity
 
 # The SDK reads an activity as one line, and aiohttp refuses a line of more than twice its buffer.
 _BUFFER = 16 * 1024 * 1024
+_LARGEST_BODY = 64 * 2**20
+_LARGEST_ERROR = 2**20
 
 
 class CopilotStudioAgent(RemoteAgent):
@@ -63,11 +67,11 @@ class _StudioService(Service):
         url = connection.direct_connect_url
         self.address = public_address(url) if url else f"{connection.environment_id}/{connection.agent_identifier}"
         self._connection = connection
-        self.credentials = Credentials(token, secrets=secrets_in(url or ""))
+        self.credentials = Credentials(token, url=url or "")
 
     async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
         activity = write_activity([*added_context(ctx), *flatten(ctx.messages)])
-        requests = _Requests(f"The Copilot Studio agent at {self.address}")
+        requests = _Requests(f"The Copilot Studio agent at {self.address}", self.credentials)
         # A client for each run, since it holds one token and one conversation, and changes its settings.
         connection = copy(self._connection)
         connection.client_session_settings = requests.settings()
@@ -77,6 +81,7 @@ class _StudioService(Service):
             conversation_id = known or await _start(client, requests)
             await turn.remember(conversation_id=conversation_id)
             async for reply in client.execute(conversation_id, activity):
+                requests.check_size()
                 await reader.read(reply)
         except ModelError as error:
             if not (known and error.status == 404):
@@ -100,13 +105,19 @@ class _StudioService(Service):
 class _Requests:
     """Sees the SDK's responses, of which it would tell us neither the status nor the headers."""
 
-    def __init__(self, service: str) -> None:
+    def __init__(self, service: str, credentials: Credentials) -> None:
+        self._credentials = credentials
         self.service = service
         self.last: aiohttp.ClientResponse | None = None
 
     def settings(self) -> dict[str, object]:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10)
         return {"raise_for_status": self._check, "timeout": timeout, "read_bufsize": _BUFFER, "trust_env": True}
+
+    def check_size(self) -> None:
+        """The SDK reads the body itself. aiohttp counts it, after decompression."""
+        if self.last and self.last.content.total_bytes > _LARGEST_BODY:
+            raise ModelError(f"{self.service} sent an answer that was refused: {BodyTooLargeError(_LARGEST_BODY)}.")
 
     def hang_up(self) -> None:
         """The only way to cancel that the protocol has. The SDK would leave it to the garbage collector."""
@@ -116,7 +127,13 @@ class _Requests:
     async def _check(self, response: aiohttp.ClientResponse) -> None:
         self.last = response
         if response.status != 200:
-            raise model_error(self.service, response.status, await response.text(errors="replace") or response.reason)
+            try:
+                body = await response.content.readexactly(_LARGEST_ERROR)
+            except asyncio.IncompleteReadError as shorter:
+                body = shorter.partial
+            response.close()
+            detail = body.decode(errors="replace") or response.reason
+            raise model_error(self.service, response.status, detail, self._credentials.secrets())
 
 
 async def _start(client: CopilotClient, requests: _Requests) -> str:

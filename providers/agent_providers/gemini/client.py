@@ -7,17 +7,24 @@ from typing import Unpack
 from urllib.parse import quote
 
 from agent_pipeline import ChatContext, Tool
+from agent_pipeline.kit.vendor import (
+    ClientSettings,
+    HttpChatClient,
+    Json,
+    Vendor,
+    by_role,
+    environment,
+    json_body,
+    present,
+    to_json,
+)
+from agent_pipeline.kit.vendor.json_schemas import asking_for, tool_schema
 
-from ..wire.bodies import Json, json_body, present, to_json
-from ..wire.client import HttpChatClient
-from ..wire.conversation import by_role
-from ..wire.schemas import asking_for, tool_schema
-from ..wire.service import ClientSettings, Service, environment
 from .reader import ContentReader
 from .schemas import answer_schema, gemini_schema
 from .writer import OPENINGS, RULES
 
-_GEMINI = Service("Gemini", "https://generativelanguage.googleapis.com", "GEMINI", key_header="x-goog-api-key")
+_GEMINI = Vendor("Gemini", "https://generativelanguage.googleapis.com", "GEMINI", key_header="x-goog-api-key")
 _TOOL_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192}
 _LARGEST_BUDGET = 24_576
@@ -35,7 +42,7 @@ class GeminiClient(HttpChatClient):
     """
 
     provider = "gcp.gemini"
-    _reader = ContentReader
+    reader_class = ContentReader
 
     def __init__(self, model: str, **settings: Unpack[ClientSettings]) -> None:
         settings["api_key"] = settings.get("api_key") or environment("GOOGLE_API_KEY")
@@ -46,9 +53,9 @@ class GeminiClient(HttpChatClient):
         self._path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"
         self._is_before_3 = bool(re.search(r"gemini-[12]\.", model))
 
-    def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
+    def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
-        system, turns = self._conversation.encode(ctx)
+        system, turns = self.message_encoder.encode(ctx)
         config = present(
             temperature=options.temperature,
             maxOutputTokens=options.max_output_tokens,
@@ -82,9 +89,9 @@ class GeminiClient(HttpChatClient):
     def _tool_config(self, choice: str) -> Json:
         if choice in _TOOL_MODES:
             return {"functionCallingConfig": {"mode": _TOOL_MODES[choice]}}
-        names = [self._conversation.tool_name(choice)]
+        names = [self.message_encoder.tool_name(choice)]
         return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": names}}
 
     def _tool(self, tool: Tool) -> bytes:
-        name, schema = self._conversation.tool_name(tool.name), gemini_schema(tool_schema(tool.parameters))
+        name, schema = self.message_encoder.tool_name(tool.name), gemini_schema(tool_schema(tool.parameters))
         return to_json({"name": name, "description": tool.description, "parametersJsonSchema": schema})

@@ -5,9 +5,7 @@ from __future__ import annotations
 from base64 import b64decode
 
 from agent_pipeline import Audio, File, FinishReason, Image, Part, Reasoning, Text, ToolCall, Usage
-
-from ..wire.bodies import Json, present
-from ..wire.reader import Failure, Reader, new_call_id
+from agent_pipeline.kit.vendor import Json, ReportedError, ResponseReader, new_call_id, present
 
 # The many reasons that are in neither of these all mean that something was blocked.
 _FINISH_REASONS: dict[str, FinishReason | None] = {"STOP": None, "MAX_TOKENS": "length", "CONTINUATION": "length"}
@@ -20,7 +18,7 @@ _FAILURES = {
 }
 
 
-class ContentReader(Reader):
+class ContentReader(ResponseReader):
     def __init__(self) -> None:
         self._parts: list[Part] = []
         self._pieces: list[str] = []  # Of the text or the thought that is still arriving.
@@ -45,7 +43,7 @@ class ContentReader(Reader):
             return []
         if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
             if reason in _FAILURES:
-                raise Failure(f"The answer ended with {reason}. {candidate.get('finishMessage', '')}".strip())
+                raise ReportedError(f"The answer ended with {reason}. {candidate.get('finishMessage', '')}".strip())
             self.is_complete, self.finish_reason = True, _FINISH_REASONS.get(reason, "content_filter")
         updates: list[Part] = []
         for part in (candidate.get("content") or {}).get("parts") or ():

@@ -5,9 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 
 from agent_pipeline import OutputFormat
-
-from ..wire.bodies import Json
-from ..wire.schemas import in_words, recursive_references, references, rewritten
+from agent_pipeline.kit.vendor import Json
+from agent_pipeline.kit.vendor.json_schemas import in_words, recursive_references, references, rewritten
 
 
 def gemini_schema(root: Json) -> Json:

@@ -18,6 +18,7 @@ from agent_pipeline import (
     Update,
     Usage,
 )
+from agent_pipeline.kit import PerProcess
 
 from .engine import Engine, engine_for
 from .grammar import reply_grammar
@@ -43,7 +44,8 @@ class LocalClient(RawChatClient):
 
     def __init__(self, model: str | os.PathLike[str] = _DEFAULT_MODEL) -> None:
         self.model = os.fspath(model)
-        self._engine: Engine | None = None
+        # A forked child needs its own, since an engine's threads stay behind in the parent.
+        self._engines: PerProcess[set[Engine]] = PerProcess(set)
 
     async def load(self) -> None:
         """Download and load the model now, as a server should when it starts, and not in the first run."""
@@ -51,7 +53,7 @@ class LocalClient(RawChatClient):
 
     async def aclose(self) -> None:
         """Let go of the model. Its memory is freed once no other client uses it."""
-        self._engine = None
+        self._engines.get().clear()
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call, and a second if the first reply guesses an id."""
@@ -86,7 +88,7 @@ class LocalClient(RawChatClient):
         raise IncompleteResponseError(f"{self.model} stopped before its answer was complete.")
 
     async def _loaded_engine(self) -> Engine:
-        engine = self._engine = self._engine or engine_for(self.model)
+        self._engines.get().add(engine := engine_for(self.model))  # This keeps it loaded.
         await engine.load()
         return engine
 

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from agent_pipeline import ModelError
-from agent_pipeline.kit import needs_extra
+from agent_pipeline.kit import PerProcess, needs_extra
 from agent_pipeline.retrieval.index import embeddings_span
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
 
 _MINI_LM = "Xenova/all-MiniLM-L6-v2"
-_loading = threading.Lock()  # fastembed's list of models is global.
+_loading = PerProcess(threading.Lock)  # fastembed's list of models is global.
 
 
 class LocalEmbedder:
@@ -30,7 +30,8 @@ class LocalEmbedder:
     def __init__(self, model: str = _MINI_LM, *, threads: int | None = None) -> None:
         self.name = model
         self._threads = threads
-        self._model: TextEmbedding | None = None
+        # A forked child loads its own, since a model's threads stay behind in the parent.
+        self._models: PerProcess[list[TextEmbedding]] = PerProcess(list)
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         """One vector for each text, worked out in a thread."""
@@ -40,8 +41,10 @@ class LocalEmbedder:
             return await asyncio.to_thread(self._embed, texts)
 
     def _embed(self, texts: Sequence[str]) -> list[list[float]]:
-        with _loading:
-            model = self._model = self._model or self._load()
+        with _loading.get():
+            if not (loaded := self._models.get()):
+                loaded.append(self._load())
+        [model] = loaded
         # A batch is padded to its longest text, so texts of like length go together.
         order = sorted(range(len(texts)), key=lambda place: len(texts[place]))
         vectors = dict(zip(order, model.embed([texts[place] for place in order], batch_size=16), strict=True))

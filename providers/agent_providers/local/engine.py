@@ -13,16 +13,19 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from agent_pipeline import ContextWindowError, ModelError
-from agent_pipeline.kit import needs_extra
+from agent_pipeline.kit import PerProcess, needs_extra, this_process
 
 from .weights import prepare
 
-_engines: WeakValueDictionary[str, Engine] = WeakValueDictionary()
+_engines: PerProcess[WeakValueDictionary[str, Engine]] = PerProcess(WeakValueDictionary)
+_loaded_in: set[object] = (
+    set()
+)  # The processes in which mistral.rs has started its threads. It cannot start them again.
 
 
 def engine_for(model: str) -> Engine:
     """The one engine of a model, so that two agents do not hold its gigabytes twice."""
-    return _engines.setdefault(model, Engine(model))
+    return _engines.get().setdefault(model, Engine(model))
 
 
 class Engine:
@@ -42,6 +45,11 @@ class Engine:
         self._thread = ThreadPoolExecutor(1, "local-model")
 
     async def load(self) -> None:
+        if _loaded_in - {this_process()}:
+            raise ModelError(
+                "A local model cannot run in a process that was forked after one was loaded. "
+                "Load it after the fork, or start workers with 'spawn'."
+            )
         while not self._loading.acquire(blocking=False):  # An asyncio.Lock would belong to one loop.
             await asyncio.sleep(0.05)
         try:
@@ -86,6 +94,7 @@ class Engine:
 
         if self._runner is not None:  # A load goes on in the thread when its caller is cancelled.
             return
+        _loaded_in.add(this_process())
         try:
             added = json.loads((folder / "tokenizer.json").read_bytes()).get("added_tokens", [])
             self.control_tokens = {

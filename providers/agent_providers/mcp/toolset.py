@@ -14,7 +14,7 @@ from mcp import StdioServerParameters, types
 from agent_pipeline import AgentError, Tool
 from agent_pipeline.kit import Closing
 
-from ..remote.credentials import Credentials, Token, secrets_in
+from ..remote.credentials import Credentials, Token
 from .connection import Connection
 from .tool import MCPTool
 from .transports import HTTPTransport, StdioTransport
@@ -92,7 +92,7 @@ class MCPTools(Closing):
         **settings: Unpack[MCPSettings],
     ) -> Self:
         """A server on streamable HTTP. `token` is a bearer token, or a function that gives the current one."""
-        return cls(HTTPTransport(url, Credentials(token, headers, secrets_in(url))), **settings)
+        return cls(HTTPTransport(url, Credentials(token, headers, url=url)), **settings)
 
     @property
     def tools(self) -> Sequence[Tool]:

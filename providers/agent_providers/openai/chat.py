@@ -5,26 +5,23 @@ from __future__ import annotations
 from typing import Unpack
 
 from agent_pipeline import ChatContext, Text, Tool
+from agent_pipeline.kit.vendor import ClientSettings, Endpoint, HttpChatClient, Json, json_body, to_json
+from agent_pipeline.kit.vendor.json_schemas import asking_for
 
-from ..wire.bodies import Json, json_body, to_json
-from ..wire.client import HttpChatClient
-from ..wire.endpoint import Endpoint
-from ..wire.schemas import asking_for
-from ..wire.service import ClientSettings
 from .chat_reader import ChatReader
 from .dialects import Dialect, dialect_at
 from .platform import TOOL_MODES, answer_format, function, openai_endpoint
 
 
 class ChatCompletionsClient(HttpChatClient):
-    _reader = ChatReader
+    reader_class = ChatReader
 
     def __init__(self, model: str, endpoint: Endpoint, dialect: Dialect) -> None:
         super().__init__(model, endpoint, f"{dialect.provider}/chat", dialect.rules)
         self.provider = dialect.provider
         self._dialect = dialect
 
-    def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
+    def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options, dialect = ctx.options, self._dialect
         fields: Json = {
             "model": self.model,
@@ -45,10 +42,10 @@ class ChatCompletionsClient(HttpChatClient):
         return "chat/completions", json_body(fields, options.extra, tools=tools, messages=self._messages(ctx))
 
     def _messages(self, ctx: ChatContext) -> list[bytes]:
-        system, turns = self._conversation.encode(ctx)
+        system, turns = self.message_encoder.encode(ctx)
         messages = [turn.items for turn in turns]
         if not self._dialect.user_after_results:
-            bridge = self._conversation.turn("assistant", [Text("I have the results.")]).items
+            bridge = self.message_encoder.turn("assistant", [Text("I have the results.")]).items
             for index in range(1, len(turns)):
                 if turns[index].role == "user" and turns[index - 1].role == "tool":
                     messages[index] = bridge + b"," + messages[index]

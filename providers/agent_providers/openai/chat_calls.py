@@ -6,9 +6,7 @@ import json
 from dataclasses import dataclass, field
 
 from agent_pipeline import ToolCall
-
-from ..wire.bodies import Json
-from ..wire.reader import new_call_id
+from agent_pipeline.kit.vendor import Json, new_call_id
 
 
 @dataclass

@@ -5,9 +5,8 @@ from __future__ import annotations
 from itertools import groupby
 
 from agent_pipeline import FinishReason, Image, Part, Reasoning, Text, Usage
+from agent_pipeline.kit.vendor import Json, ReportedError, ResponseReader, present
 
-from ..wire.bodies import Json, present
-from ..wire.reader import Failure, Reader
 from .chat_calls import CallAssembler
 
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -19,7 +18,7 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 _FAILURES = {"error", "insufficient_system_resource"}
 
 
-class ChatReader(Reader):
+class ChatReader(ResponseReader):
     """A whole body is read as a stream of one event."""
 
     def __init__(self) -> None:
@@ -47,14 +46,14 @@ class ChatReader(Reader):
             self.id, self.model = event.get("id"), event.get("model")
         groq = event.get("x_groq") or {}
         if groq.get("error"):
-            raise Failure(groq["error"])
+            raise ReportedError(groq["error"])
         self._usage = event.get("usage") or groq.get("usage") or self._usage
         if not (choices := event.get("choices")) or choices[0].get("index"):
             return []
         self._has_choice = True
         if reason := choices[0].get("finish_reason"):
             if reason in _FAILURES:
-                raise Failure(choices[0].get("error") or f"The answer ended with the finish reason {reason!r}.")
+                raise ReportedError(choices[0].get("error") or f"The answer ended with the finish reason {reason!r}.")
             self.is_complete = True
             self.finish_reason = self.finish_reason or _FINISH_REASONS.get(reason)
         parts: list[Part] = []

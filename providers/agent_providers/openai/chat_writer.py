@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
-
-from ..wire.bodies import Json, json_text
-from ..wire.conversation import Fitted, Result
-from ..wire.media import PDF, as_url, is_image
+from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is_image, json_text
 
 
-def write(role: Role, parts: Sequence[Fitted], beside_calls: Json | None = None) -> list[Json]:
+def write(role: Role, parts: Sequence[FittedPart], beside_calls: Json | None = None) -> list[Json]:
     if role == "tool":
-        return [{"role": role, "tool_call_id": r.call_id, "content": r.content} for r in parts if isinstance(r, Result)]
+        return [
+            {"role": role, "tool_call_id": r.call_id, "content": r.content}
+            for r in parts
+            if isinstance(r, FittedResult)
+        ]
     if role == "assistant":
         return [_assistant(parts, beside_calls or {})]
     texts = [part.text for part in parts if isinstance(part, Text)]
@@ -27,13 +28,13 @@ def _content(part: Text | Media) -> Json:
         return {"type": "text", "text": part.text}
     if is_image(part):
         return {"type": "image_url", "image_url": {"url": as_url(part)}}
-    if part.media_type == PDF:
+    if part.media_type == "application/pdf":
         return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": as_url(part)}}
     audio = {"data": part.base64, "format": "wav" if part.media_type == "audio/wav" else "mp3"}
     return {"type": "input_audio", "input_audio": audio}
 
 
-def _assistant(parts: Sequence[Fitted], beside_calls: Json) -> Json:
+def _assistant(parts: Sequence[FittedPart], beside_calls: Json) -> Json:
     text = "".join([part.text for part in parts if isinstance(part, Text)])
     message: Json = {"role": "assistant", "content": text or None}
     if calls := [_call(part) for part in parts if isinstance(part, ToolCall)]:

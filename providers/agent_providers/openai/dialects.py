@@ -9,13 +9,14 @@ from typing import Literal
 
 import httpx
 
-from ..wire.conversation import Rules
-from ..wire.media import PDF, WEB_IMAGES, MediaRules
-from ..wire.service import Service
+from agent_pipeline.kit.vendor import WEB_IMAGES, MediaRules, MessageRules, Vendor
+
 from .chat_writer import write
 from .platform import OPENAI
 
-_RULES = Rules(write, MediaRules(WEB_IMAGES | {"audio/wav", "audio/mpeg", PDF}, WEB_IMAGES), re.compile(r".{1,40}"))
+_RULES = MessageRules(
+    write, MediaRules(WEB_IMAGES | {"audio/wav", "audio/mpeg", "application/pdf"}, WEB_IMAGES), re.compile(r".{1,40}")
+)
 _IMAGES_ONLY = MediaRules(WEB_IMAGES, WEB_IMAGES)
 
 
@@ -31,8 +32,8 @@ class Dialect:
     """
 
     provider: str
-    service: Service
-    rules: Rules = _RULES
+    service: Vendor
+    rules: MessageRules = _RULES
     token_limit: str = "max_completion_tokens"
     stream_options: bool = True
     output_schemas: Literal["always", "without tools", "never"] = "always"
@@ -42,7 +43,7 @@ class Dialect:
 STANDARD = Dialect("openai", OPENAI)
 DEEPSEEK = Dialect(
     "deepseek",
-    Service("DeepSeek", "https://api.deepseek.com", "DEEPSEEK"),
+    Vendor("DeepSeek", "https://api.deepseek.com", "DEEPSEEK"),
     # In thinking mode it refuses calls that come without reasoning, as another vendor's do.
     replace(_RULES, write=partial(write, beside_calls={"reasoning_content": ""}), media=_IMAGES_ONLY),
     token_limit="max_tokens",
@@ -50,13 +51,13 @@ DEEPSEEK = Dialect(
 )
 GROQ = Dialect(
     "groq",
-    Service("Groq", "https://api.groq.com/openai/v1", "GROQ"),
+    Vendor("Groq", "https://api.groq.com/openai/v1", "GROQ"),
     replace(_RULES, media=_IMAGES_ONLY),
     output_schemas="without tools",
 )
 MISTRAL = Dialect(
     "mistral_ai",
-    Service("Mistral", "https://api.mistral.ai/v1", "MISTRAL"),
+    Vendor("Mistral", "https://api.mistral.ai/v1", "MISTRAL"),
     replace(_RULES, media=_IMAGES_ONLY, call_id=re.compile(r"[A-Za-z0-9]{9}"), strict_turns=True),
     token_limit="max_tokens",
     stream_options=False,
@@ -64,12 +65,12 @@ MISTRAL = Dialect(
 )
 OLLAMA = Dialect(
     "ollama",
-    Service("Ollama", "http://localhost:11434/v1", "OLLAMA", needs_key=False),
+    Vendor("Ollama", "http://localhost:11434/v1", "OLLAMA", needs_key=False),
     replace(_RULES, media=MediaRules(WEB_IMAGES - {"image/gif"})),
     token_limit="max_tokens",
     output_schemas="without tools",  # Its grammar would keep the model from calling them.
 )
-OPENROUTER = Dialect("openrouter", Service("OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER"))
+OPENROUTER = Dialect("openrouter", Vendor("OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER"))
 _BY_ADDRESS = {httpx.URL(dialect.service.url).netloc: dialect for dialect in (DEEPSEEK, GROQ, MISTRAL, OPENROUTER)}
 
 

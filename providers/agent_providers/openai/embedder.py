@@ -9,16 +9,14 @@ from typing import Unpack
 
 from agent_pipeline import ModelError
 from agent_pipeline.kit import Closing
+from agent_pipeline.kit.vendor import ClientSettings, model_error, present, to_json
 from agent_pipeline.retrieval.index import embeddings_span
 
-from ..wire.bodies import present, to_json
-from ..wire.endpoint import json_or_text
-from ..wire.errors import model_error
-from ..wire.service import ClientSettings
 from .platform import openai_endpoint
 
 _MOST_TEXTS = 2048
 _MOST_TOKENS = 300_000
+_LARGEST_VECTOR = 256 * 1024  # 8,192 dimensions, from a server that ignores base64 and writes numbers.
 
 
 class OpenAIEmbedder(Closing):
@@ -45,11 +43,14 @@ class OpenAIEmbedder(Closing):
     async def _embed(self, texts: list[str]) -> list[list[float]]:
         service = self._endpoint.service
         with embeddings_span(self.model, "openai") as span:
-            async with self._endpoint.post("embeddings", to_json(self._fields | {"input": texts})) as response:
-                body = json_or_text(response)
+            request = to_json(self._fields | {"input": texts})
+            async with self._endpoint.post(
+                "embeddings", request, limit=2**20 + _LARGEST_VECTOR * len(texts)
+            ) as response:
+                body = response.body
                 try:
                     if body.get("error"):
-                        raise model_error(service, None, body)
+                        raise model_error(service, None, body, response.secrets)
                     items = sorted(body["data"], key=lambda item: item.get("index") or 0)
                     vectors = [_vector(item["embedding"]) for item, _ in zip(items, texts, strict=True)]
                 except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:

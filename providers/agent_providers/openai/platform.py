@@ -5,13 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 
 from agent_pipeline import OutputFormat, Tool
+from agent_pipeline.kit.vendor import ClientSettings, Endpoint, Json, Vendor, environment, present
+from agent_pipeline.kit.vendor.json_schemas import strict_schema, tool_schema
 
-from ..wire.bodies import Json, present
-from ..wire.endpoint import Endpoint
-from ..wire.schemas import strict_schema, tool_schema
-from ..wire.service import ClientSettings, Service, environment
-
-OPENAI = Service("OpenAI", "https://api.openai.com/v1", "OPENAI")
+OPENAI = Vendor("OpenAI", "https://api.openai.com/v1", "OPENAI")
 TOOL_MODES = (None, "auto", "none", "required")
 _ENFORCED = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"}
 

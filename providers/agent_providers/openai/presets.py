@@ -6,7 +6,8 @@ from functools import partial
 
 import httpx
 
-from ..wire.service import environment
+from agent_pipeline.kit.vendor import environment
+
 from . import dialects
 from .chat import ChatCompletionsClient
 

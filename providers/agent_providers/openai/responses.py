@@ -6,33 +6,39 @@ import re
 from typing import Unpack
 
 from agent_pipeline import ChatContext, Tool
+from agent_pipeline.kit.vendor import (
+    WEB_IMAGES,
+    ClientSettings,
+    Endpoint,
+    HttpChatClient,
+    Json,
+    MediaRules,
+    MessageRules,
+    json_body,
+    present,
+    to_json,
+)
 
-from ..wire.bodies import Json, json_body, present, to_json
-from ..wire.client import HttpChatClient
-from ..wire.conversation import Rules
-from ..wire.endpoint import Endpoint
-from ..wire.media import PDF, WEB_IMAGES, MediaRules
-from ..wire.service import ClientSettings
 from .platform import TOOL_MODES, answer_format, function, openai_endpoint
 from .responses_reader import ResponsesReader
 from .responses_writer import OFFICE_FILES, write
 
-_MEDIA = WEB_IMAGES | {PDF, *OFFICE_FILES}
-_RULES = Rules(write, MediaRules(_MEDIA, _MEDIA), re.compile(r".{1,64}"), media_in_results=True)
-# What we ask for unbidden, and how the service says that a model or an account cannot have it.
+_MEDIA = WEB_IMAGES | {"application/pdf", *OFFICE_FILES}
+_RULES = MessageRules(write, MediaRules(_MEDIA, _MEDIA), re.compile(r".{1,64}"), media_in_results=True)
+# What we ask for by default, and the words in which the service refuses it for some models and accounts.
 _WISHES = {"include": "Encrypted content is not supported", "summary": "verified to generate reasoning summaries"}
 
 
 class ResponsesClient(HttpChatClient):
-    _reader = ResponsesReader
+    reader_class = ResponsesReader
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         super().__init__(model, endpoint, f"{self.provider}/responses", _RULES)
         self._denied: set[str] = set()
 
-    def _request(self, ctx: ChatContext) -> tuple[str, bytes]:
+    def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
-        instructions, turns = self._conversation.encode(ctx)
+        instructions, turns = self.message_encoder.encode(ctx)
         fields: Json = {
             "model": self.model,
             "instructions": instructions or None,
@@ -51,9 +57,9 @@ class ResponsesClient(HttpChatClient):
         tools = [tool.encoded("openai/responses", _tool) for tool in ctx.tools]
         return "responses", json_body(fields, options.extra, tools=tools, input=[turn.items for turn in turns])
 
-    def _mended(self, ctx: ChatContext, complaint: str) -> ChatContext:
+    def mend_request(self, ctx: ChatContext, complaint: str) -> ChatContext:
         self._denied |= {wish for wish, words in _WISHES.items() if words in complaint}
-        return super()._mended(ctx, complaint)
+        return super().mend_request(ctx, complaint)
 
 
 class OpenAIResponsesClient(ResponsesClient):

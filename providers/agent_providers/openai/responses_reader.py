@@ -5,14 +5,12 @@ from __future__ import annotations
 from base64 import b64decode
 
 from agent_pipeline import Image, Part, Reasoning, Text, ToolCall, Usage
-
-from ..wire.bodies import Json, present
-from ..wire.reader import Failure, Reader, new_call_id
+from agent_pipeline.kit.vendor import Json, ReportedError, ResponseReader, new_call_id, present
 
 _BETWEEN_SUMMARIES = "\n\n"
 
 
-class ResponsesReader(Reader):
+class ResponsesReader(ResponseReader):
     def __init__(self) -> None:
         self._streamed: list[str] = []
         self._items: list[Json] = []
@@ -37,7 +35,7 @@ class ResponsesReader(Reader):
 
     def read_body(self, body: Json) -> None:
         if (status := body.get("status")) not in (None, "completed", "incomplete"):
-            raise Failure(body.get("error") or f"The response has the status {status!r}.")
+            raise ReportedError(body.get("error") or f"The response has the status {status!r}.")
         self.id, self.model, self._usage = body.get("id"), body.get("model"), body.get("usage") or {}
         self._parts = [self._part(item) for item in body["output"] or self._items]  # Some gateways do not repeat it.
         streamed = "".join(self._streamed)

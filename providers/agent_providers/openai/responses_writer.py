@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
-
-from ..wire.bodies import Json, json_text, present
-from ..wire.conversation import Fitted, Result
-from ..wire.media import as_url, is_image
+from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is_image, json_text, present
 
 OFFICE_FILES = {
     "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "file.docx",
@@ -17,9 +14,9 @@ OFFICE_FILES = {
 }
 
 
-def write(role: Role, parts: Sequence[Fitted]) -> list[Json]:
+def write(role: Role, parts: Sequence[FittedPart]) -> list[Json]:
     if role == "tool":
-        return [_output(part) for part in parts if isinstance(part, Result)]
+        return [_output(part) for part in parts if isinstance(part, FittedResult)]
     if role == "assistant":
         return _assistant([part for part in parts if isinstance(part, Text | Reasoning | ToolCall)])
     texts = [part.text for part in parts if isinstance(part, Text)]
@@ -28,7 +25,7 @@ def write(role: Role, parts: Sequence[Fitted]) -> list[Json]:
     return [{"type": "message", "role": role, "content": [_content(p) for p in parts if isinstance(p, Text | Media)]}]
 
 
-def _output(result: Result) -> Json:
+def _output(result: FittedResult) -> Json:
     output = content if isinstance(content := result.content, str) else list(map(_content, content))
     return {"type": "function_call_output", "call_id": result.call_id, "output": output}
 

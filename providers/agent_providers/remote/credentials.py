@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from ipaddress import ip_address
 from typing import TypeAlias
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from agent_pipeline import AgentError
+from agent_pipeline.kit import Secrets
 
 Token: TypeAlias = str | Callable[[], str | Awaitable[str]]
 """A bearer token, or a function that gives the current one."""
@@ -23,14 +24,19 @@ _TOKENS_KEPT = 256
 
 
 class Credentials:
-    """What a service is told of its caller. `secrets` are those that reach it in another way."""
+    """The token and headers for a service. `secrets`, and any key in `url`, are masked in errors too."""
 
     def __init__(
-        self, token: Token | None = None, headers: Mapping[str, str] | None = None, secrets: Iterable[str] = ()
+        self,
+        token: Token | None = None,
+        headers: Mapping[str, str] | None = None,
+        secrets: Iterable[str] = (),
+        url: str = "",
     ) -> None:
         self._token = token
         self._headers = {name: _header_value(name, value) for name, value in (headers or {}).items()}
-        self._secrets = " ".join([*self._headers.values(), *secrets]).split()
+        self._words = " ".join([*self._headers.values(), *secrets]).split()
+        self._url = url
         self._sent_tokens: deque[str] = deque(maxlen=_TOKENS_KEPT)
 
     def __bool__(self) -> bool:
@@ -50,26 +56,25 @@ class Credentials:
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
-        """Some services quote the key that they refuse."""
+        """Mask the secrets in any error that leaves the block, since some services quote the key that they refuse."""
         try:
             yield
-        except AgentError as error:
-            for secret in sorted({*self._secrets, *self._sent_tokens}, key=len, reverse=True):
-                if len(secret) >= _SHORTEST_SECRET:
-                    error.args = (str(error).replace(secret, "[secret]"),)
-            raise
+        except AgentError:
+            with self.secrets().out_of_errors():  # Collected only now, since the block may have fetched a new token.
+                raise
+
+    def secrets(self) -> Secrets:
+        """All that was sent to the service so far."""
+        secrets = Secrets(word for word in [*self._words, *self._sent_tokens] if len(word) >= _SHORTEST_SECRET)
+        secrets.add_url(self._url)
+        return secrets
 
 
 def _header_value(name: str, value: str) -> str:
-    """HTTP libraries would put a faulty value into their error."""
+    """Checked here, since an HTTP library's own error would quote the value."""
     if not _HEADER_VALUE.fullmatch(value.strip()):
         raise ValueError(f"{name} has a line break or a character outside ASCII, which a header cannot hold.")
     return value.strip()
-
-
-def secrets_in(url: str) -> list[str]:
-    parts = urlsplit(url)
-    return [parts.password or "", *(value for _, value in parse_qsl(parts.query))]
 
 
 def public_address(url: str) -> str:

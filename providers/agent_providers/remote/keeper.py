@@ -9,30 +9,30 @@ from contextvars import Context
 from logging import getLogger
 from typing import Generic, TypeVar
 
-from agent_pipeline.kit import uninterrupted
+from agent_pipeline.kit import PerProcess, uninterrupted
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
 
-# An event loop holds its tasks only weakly.
-_owners: set[asyncio.Task[None]] = set()
+# An event loop holds its tasks only weakly. A forked child must not finalize them, which would end the connections.
+_owners: PerProcess[set[asyncio.Task[None]]] = PerProcess(set)
 
 
 class Keeper(Generic[T]):
-    """Opens a connection on first use on each event loop. It closes with that loop at the latest."""
+    """Opens a connection on first use in each process and event loop. It closes with that loop at the latest."""
 
     def __init__(self, connect: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         self._connect = connect
-        self._by_loop: dict[asyncio.AbstractEventLoop, Hold[T]] = {}
+        self._by_loop: PerProcess[dict[asyncio.AbstractEventLoop, Hold[T]]] = PerProcess(dict)
 
     @asynccontextmanager
     async def use(self) -> AsyncIterator[Hold[T]]:
         """The current connection, or a new one. It stays open for the length of the block."""
-        loop = asyncio.get_running_loop()
-        hold = self._by_loop.get(loop)
+        loop, by_loop = asyncio.get_running_loop(), self._by_loop.get()
+        hold = by_loop.get(loop)
         if hold is None or hold.is_retired:
-            self._by_loop[loop] = hold = Hold(self._connect)
-            hold.owner.add_done_callback(lambda _: self._by_loop.get(loop) is hold and self._by_loop.pop(loop))
+            by_loop[loop] = hold = Hold(self._connect)
+            hold.owner.add_done_callback(lambda _: by_loop.get(loop) is hold and by_loop.pop(loop))
         hold.users += 1
         try:
             await hold.opened()
@@ -43,7 +43,7 @@ class Keeper(Generic[T]):
 
     async def aclose(self) -> None:
         """Close this loop's connection once its users have left. The next `use` opens another."""
-        if hold := self._by_loop.get(asyncio.get_running_loop()):
+        if hold := self._by_loop.get().get(asyncio.get_running_loop()):
             hold.is_retired = True
             await hold.close_if_unwanted()
 
@@ -62,8 +62,8 @@ class Hold(Generic[T]):
         self._unwanted = asyncio.Event()
         # A context of its own, or the first user's span would be the parent of all that follows.
         self.owner = asyncio.create_task(self._own(connect), context=Context())
-        _owners.add(self.owner)
-        self.owner.add_done_callback(_owners.discard)
+        _owners.get().add(self.owner)
+        self.owner.add_done_callback(_owners.get().discard)
 
     async def opened(self) -> None:
         await self._settled.wait()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -279,3 +280,15 @@ def test_the_engine_is_imported_on_first_use_and_its_absence_names_the_extra():
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     assert done.stdout == "made\n"
     assert "'local' extra" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_process_forked_after_the_load_is_told_so_and_does_not_hang(client):
+    def child():
+        with pytest.raises(ModelError, match="Load it after the fork"):
+            Agent(client, options=BRIEFLY).run_sync(FRANCE)
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(30)
+    assert process.exitcode == 0
