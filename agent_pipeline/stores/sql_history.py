@@ -216,7 +216,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
             with lease.noting_outages():
                 if await uninterrupted(self._change_lease(_CLAIM, values | giving_way)):
                     return
-            for holder, is_expired in await self._query(_HOLDER, values, list):
+                holders = await self._query(_HOLDER, values, list)
+            for holder, is_expired in holders:
                 overdue = overdue + pause if is_expired else 0
                 if is_gone(holder):
                     giving_way = nobody | {"gone": holder}
