@@ -11,12 +11,15 @@ from typing import Self, Unpack
 import httpx
 
 from agent_pipeline.kit import Closing
+from agent_pipeline.kit.http import ConnectionPool
 
 from .api import Api
-from .document.loading import Source, StrPath, load_openapi, parse_openapi
+from .document.loading import Source, StrPath, load_document, parse_openapi
 from .document.model import OpenAPIDocument, Operation, find_operation
 from .document.paths import PLACEHOLDER
 from .errors import OpenAPIError, choices
+from .exchange.credentials import configured
+from .exchange.logins import Logins
 from .naming import plugin_name, tool_names
 from .options import DEFAULT_TIMEOUT, OpenAPIOptions
 from .request.builder import NO_SERVER
@@ -84,8 +87,8 @@ class OpenAPIPlugin(Closing):
         """Like the constructor, but `source` may be a URL. `allow_urls` is that of `load_openapi`."""
         _check_options(options)
         if not isinstance(source, OpenAPIDocument):
-            client, timeout = options.get("http_client"), options.get("timeout", DEFAULT_TIMEOUT)
-            source = await load_openapi(source, root=root, allow_urls=allow_urls, http_client=client, timeout=timeout)
+            pool, timeout = ConnectionPool(options.get("http_client")), options.get("timeout", DEFAULT_TIMEOUT)
+            source = await load_document(source, root, allow_urls, pool, timeout, Logins(options, source))
         return await in_thread(partial(cls, source, **options))
 
     def tool(self, key: str) -> OpenAPITool:
@@ -98,12 +101,25 @@ class OpenAPIPlugin(Closing):
         await self._api.pool.aclose()
 
     def _check_credentials(self) -> None:
+        credentials, used = self._api.credentials, set[str]()
+        for tool in self.tools:
+            for requirement in configured(tool.operation, credentials):
+                used |= requirement.keys()
+                if not any(callable(credentials[name]) for name in requirement):  # Only a function can give none.
+                    break
         needed = {name for operation in self.document.operations for each in operation.security for name in each}
-        for name in self._api.credentials.keys() - needed:
-            if name not in self.document.security_schemes:
+        asked = {name for tool in self.tools for each in tool.operation.security for name in each}
+        for name in (name for name in credentials if name not in used):
+            if name not in needed and name not in self.document.security_schemes:
                 known = choices(name, self.document.security_schemes)
                 raise OpenAPIError(f"credentials= has {name!r}, which is no security scheme of the document. {known}")
-            self.warnings.append(f"credentials: no operation asks for {name!r}, so it is never sent. Use auth=.")
+            if name not in asked:
+                self.warnings.append(f"credentials: no operation asks for {name!r}, so it is never sent. Use auth=.")
+            elif not credentials[name]:
+                self.warnings.append(f"credentials: {name!r} is empty, so it is never sent.")
+            else:
+                reason = "each operation takes another first, or needs it together with one that is missing"
+                self.warnings.append(f"credentials: {name!r} is never sent, since {reason}.")
 
     def _check_fixed_arguments(self, tools: list[OpenAPITool]) -> None:
         """A misspelt name would leave the argument to the model."""

@@ -17,8 +17,8 @@ from .callbacks import outcome
 from .document.model import Operation
 from .exchange.credentials import Credentials
 from .exchange.results import MOST_CHARACTERS, read_failure, read_result
-from .exchange.secrets import Secrets
-from .exchange.sending import Exchange
+from .exchange.secrets import CallSecrets
+from .exchange.sending import Sender
 from .media_types import kind_of
 from .options import DEFAULT_TIMEOUT
 from .request.builder import RequestBuilder
@@ -86,23 +86,23 @@ class OpenAPITool(Tool):
 
         Nothing is sent, not even for a token, and neither `auth` nor the `http_client` adds to it.
         """
-        draft, credentials = await self._prepare(arguments, context or ToolContext(), Secrets())
+        draft, credentials = await self._prepare(arguments, context or ToolContext(), CallSecrets())
         return credentials.masked(draft).request()
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         """Send the request and read the answer."""
-        secrets = Secrets()
+        secrets = CallSecrets()
         try:
             draft, credentials = await self._prepare(arguments, context, secrets)
-            exchange = Exchange(
+            sender = Sender(
                 pool=self._api.pool,
                 credentials=credentials,
                 secrets=secrets,
                 auth=self._api.options.get("auth"),
-                metadata=self.metadata,
+                metadata={**self.metadata, "context": context},
                 idempotent=self.idempotent,
             )
-            return await self._read(await exchange.send(draft), exchange, context)
+            return await self._read(await sender.send(draft), sender, context)
         except ToolError as error:
             error.args = (secrets.masked(str(error)),)
             raise error from None
@@ -116,15 +116,15 @@ class OpenAPITool(Tool):
             raise
 
     async def _prepare(
-        self, arguments: Mapping[str, Any], context: ToolContext, secrets: Secrets
+        self, arguments: Mapping[str, Any], context: ToolContext, secrets: CallSecrets
     ) -> tuple[Draft, Credentials]:
         base, draft = await self._builder.build(arguments, context, secrets)
         credentials = Credentials(self.operation, self._api.tokens, secrets)
         await credentials.choose(self._api.credentials, context, base)
         return draft, credentials
 
-    async def _read(self, response: httpx.Response, exchange: Exchange, context: ToolContext) -> Any:
-        secrets, stays_open = exchange.secrets, False
+    async def _read(self, response: httpx.Response, sender: Sender, context: ToolContext) -> Any:
+        secrets, stays_open = sender.secrets, False
         try:
             result = await outcome(self._api.options.get("response_reader"), response.request, response)
             if isinstance(result, httpx.Response | AsyncIterable):
@@ -137,7 +137,7 @@ class OpenAPITool(Tool):
                 return await read_result(response, secrets, context.result_chars or MOST_CHARACTERS)
             failure = await read_failure(response, secrets)
             if response.status_code == 401:
-                failure = f"{failure}\n{exchange.credentials.explain_refusal()}"
+                failure = f"{failure}\n{sender.credentials.explain_refusal()}"
             raise ToolError(failure)
         finally:
             if not (stays_open or response.is_closed):

@@ -17,7 +17,10 @@ def decode(content: bytes, name: str, warn: Callable[[str], None]) -> Any:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise OpenAPIError(f"{name} is not text in UTF-8 or UTF-16 (line {line}). Save it as UTF-8.") from None
+        if b"\0" in content:
+            raise OpenAPIError(f"{name} is not text in UTF-8 or UTF-16 (line {line}). Save it as UTF-8.") from None
+        warn(f"{name}, line {line}: this is not UTF-8, so the file is read as Windows-1252. Save it as UTF-8.")
+        text = content.decode("cp1252", "replace")
     if re.match(r"\s*<(?!<)", text):
         raise OpenAPIError(
             f"{name} is an HTML page (or XML), not an OpenAPI document. If the page shows the API, give the JSON or "

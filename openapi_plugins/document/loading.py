@@ -12,8 +12,11 @@ from typing import IO, Any, TypeAlias
 
 import httpx
 
+from agent_pipeline.kit.http import ConnectionPool
+
 from ..errors import OpenAPIError
 from ..exchange.download import download
+from ..exchange.logins import Logins
 from ..threads import in_thread
 from ..urls import parse_http_url, without_secrets
 from .files import Address, Files, read_file
@@ -21,6 +24,7 @@ from .limits import MOST_BYTES, check_shape
 from .model import OpenAPIDocument
 from .nodes import Node
 from .reader import Reader
+from .repeats import without_repeats
 from .swagger import SwaggerReader
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -58,12 +62,21 @@ async def load_openapi(
         http_client: Fetches the files, and stays the caller's.
         timeout: Seconds for each file.
     """
+    return await load_document(source, root, allow_urls, ConnectionPool(http_client), timeout, None)
+
+
+async def load_document(
+    source: Source | httpx.URL,
+    root: StrPath | None,
+    allow_urls: bool | Sequence[str],
+    pool: ConnectionPool,
+    timeout: float | None,
+    logins: Logins | None,
+) -> OpenAPIDocument:
+    """`load_openapi`, for a plugin that can sign in."""
     import anyio
 
-    from agent_pipeline.kit.http import ConnectionPool
-
-    pool = ConnectionPool(http_client)
-    fetch = partial(download, pool, timeout)
+    fetch = partial(download, pool, timeout, logins)
 
     def fetch_from_thread(url: httpx.URL, allows: Callable[[httpx.URL], bool]) -> tuple[httpx.URL, bytes]:
         anyio.from_thread.check_cancelled()
@@ -100,7 +113,7 @@ def _parse(source: Source, url: httpx.URL | None, files: Files) -> OpenAPIDocume
     version = _version(root, name)
     document = (SwaggerReader if version.startswith("2") else Reader)(root, version).read()
     document.url = without_secrets(url) if url else None
-    document.warnings = list(files.warnings)
+    document.warnings = without_repeats(files.warnings)
     return document
 
 

@@ -68,6 +68,7 @@ class Encoding:
     Attributes:
         style: One of OpenAPI's, or `tabDelimited` for Swagger's `tsv`.
         items: How Swagger writes a list within the list.
+        keeps_slashes: Whether the value is several segments of the path, as a resource's name is.
     """
 
     style: str | None = None
@@ -75,6 +76,7 @@ class Encoding:
     allow_reserved: bool = False
     content_type: str | None = None
     items: Encoding | None = None
+    keeps_slashes: bool = False
 
 
 @dataclass(kw_only=True)
@@ -191,7 +193,7 @@ class OpenAPIDocument:
         version: That of OpenAPI or Swagger, such as `"3.1.0"` or `"2.0"`.
         url: Where it counts as loaded from, without user and query.
         schemas: What `{"$ref": "#/$defs/NAME"}` means in any schema of the document. All schemas are JSON Schema
-            2020-12, but that they may have `nullable`.
+            2020-12, but that they may have `nullable`, and a union its tag's name as `discriminator`.
         warnings: What was skipped or mended, each as `place: message`.
     """
 
@@ -202,6 +204,7 @@ class OpenAPIDocument:
     security_schemes: dict[str, SecurityScheme] = field(default_factory=dict, repr=False)
     schemas: dict[str, Schema] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list, repr=False)
+    _has_tags: bool = field(default=False, repr=False)
 
     def operation(self, key: str) -> Operation:
         """The operation with that `operationId` or `"METHOD /path"`."""

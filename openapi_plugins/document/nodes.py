@@ -59,7 +59,7 @@ class Node:
         return "" if self.value is None else as_text(self.value).strip()
 
     def flag(self, default: bool = False) -> bool:
-        return default if self.value is None else self.value is True or self.text().lower() in ("true", "yes")
+        return default if self.value is None else self.value is True or self.text().lower() in ("true", "yes", "on")
 
     def entries(self) -> list[tuple[str, Node]]:
         """The members of a mapping, which may be kept elsewhere by reference."""

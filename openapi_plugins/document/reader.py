@@ -74,6 +74,7 @@ class Reader:
                 if routes.setdefault(operation.id, operation.route) != operation.route:
                     node.warn(f"the operationId {operation.id!r} is repeated from {routes[operation.id]}")
                 document.operations.append(operation)
+        document._has_tags = self.schemas.has_tags
         if not document.operations:
             self.root["paths"].warn("there are no operations")
         return document

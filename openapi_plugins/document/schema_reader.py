@@ -9,10 +9,21 @@ import warnings
 from collections import defaultdict, deque
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
-from ..schemas.views import ALTERNATIVES, REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, types_of
+from ..schemas.views import (
+    ALTERNATIVES,
+    REFERENCE,
+    SCHEMA_LISTS,
+    SCHEMA_MAPS,
+    SINGLE_SCHEMAS,
+    Schema,
+    SchemaViews,
+    types_of,
+)
+from .families import Children, Family, mapping_of, tag_of
 from .files import Flaw
 from .nodes import Node, as_text, letters
 
@@ -44,6 +55,7 @@ _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 _COUNTS = {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
 _BESIDE_OLD_REFERENCES = {"$ref", "description", "nullable", "x-nullable", "readOnly", "writeOnly", "deprecated"}
 _UNUSED = {"xml", "externalDocs", "discriminator", "definitions", "additionalItems", "unevaluatedItems", "id"}
+_OLD_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}  # Those of YAML 1.1.
 _MOST_EXAMPLES = 2
 
 
@@ -52,11 +64,14 @@ class SchemaReader:
 
     def __init__(self, version: str) -> None:
         self.table: dict[str, Schema] = {}
+        self.has_tags = False
         self._is_swagger = version < "3"
         self._has_old_references = version < "3.1"  # Whose siblings cannot narrow them.
         self._references: dict[int, str] = {}
         self._read_before: dict[int, tuple[Node, Schema]] = {}
         self._waiting: deque[tuple[str, Node]] = deque()
+        self._children = Children()
+        self._families: dict[str, Family] = {}
 
     def read(self, node: Node) -> Schema:
         if not node:
@@ -66,6 +81,9 @@ class SchemaReader:
         while self._waiting:  # Not by recursion, since a chain of references can be of any length.
             name, target = self._waiting.popleft()
             self.table[name] = self._read(target)
+        while self._families:  # Now that all their members are in the table.
+            name, family = self._families.popitem()
+            self.table[name] = family.schema(SchemaViews(self.table, hidden=""))
         return dict(self._read_before[id(node.value)][1])
 
     def _read(self, node: Node) -> Schema:
@@ -105,10 +123,10 @@ class SchemaReader:
         """Give each alternative the values that stand for it, which nothing else would tell the model."""
         name, values = node["propertyName"].text(), defaultdict[str, list[str]](list)
         branches = [branch for key in ALTERNATIVES for branch in schema.get(key, ()) if "$ref" in branch]
-        for value, target in node["mapping"].entries() if name and branches else ():
-            reference = target.text() if re.search("[/#.]", target.text()) else f"#/components/schemas/{target.text()}"
-            with target.or_warn("it is ignored"):
-                values[self._refer(target.target(reference))].append(value)
+        if name and schema.keys() & ALTERNATIVES:
+            schema["discriminator"], self.has_tags = name, True
+        for value, target in mapping_of(node) if name and branches else ():
+            values[self._refer(target)].append(value)
         for branch in branches:
             if branch["$ref"] in values:
                 branch["properties"] = branch.get("properties", {}) | {name: {"enum": values[branch["$ref"]]}}
@@ -122,7 +140,7 @@ class SchemaReader:
         if keyword == "type":
             return _type(node)
         if keyword in ("$ref", "$dynamicRef"):
-            return {"$ref": self._refer(node.target(node.text()))}
+            return {"$ref": self._refer_from(node, node.target(node.text()))}
         if keyword == "$recursiveRef":
             anchors = [each for each in node.lineage() if each["$recursiveAnchor"].value is True]
             return {"$ref": self._refer(anchors[0])} if anchors else {}
@@ -141,6 +159,23 @@ class SchemaReader:
         if keyword in SINGLE_SCHEMAS:
             return {keyword: value if isinstance(value, bool) else self._read(node)}
         return _plain_keyword(keyword, node)
+
+    def _refer_from(self, reference: Node, target: Node) -> str:
+        """A parent stands for any of its children, except to the children themselves and in a tagged union."""
+        if not (children := self._children.of(target)):
+            return self._refer(target)
+        owners = list(islice(reference.lineage(), 4))
+        is_heir = any(owner.value is child.value for owner in owners[3:] for _, child in children)
+        if (is_heir and owners[2].key == "allOf") or any(
+            owner["discriminator"] for owner in owners[3:] if owners[2].key in ALTERNATIVES
+        ):
+            return self._refer(target)
+        parent = self._refer(target)
+        if (name := parent.removeprefix(REFERENCE) + ".any") not in self.table:
+            self.table[name] = {}
+            references = {value: {"$ref": self._refer(child)} for value, child in children}
+            self._families[name] = Family(tag_of(target), {"$ref": parent}, references)
+        return REFERENCE + name
 
     def _refer(self, target: Node) -> str:
         if id(target.value) not in self._references:
@@ -231,6 +266,8 @@ def _mend_values(schema: Schema, node: Node) -> None:
     if "default" in schema:
         schema["default"] = _converted(schema["default"], types)
         if not _has_type(schema["default"], types):
+            if schema["default"] not in (None, ""):
+                node["default"].warn(f"the default is not of type {' or '.join(types)}, so it is ignored")
             del schema["default"]
     if all(value is None or _has_type(value, types) for value in schema.get("enum", ())):
         return
@@ -266,6 +303,8 @@ def _converted(value: Any, types: list[str]) -> Any:
         return value
     if "string" in types:
         return as_text(value)
+    if "boolean" in types and isinstance(value, str) and value.lower() in _OLD_BOOLEANS:
+        return _OLD_BOOLEANS[value.lower()]
     with suppress(ValueError, RecursionError):
         parsed = json.loads(value.lower(), parse_constant=str) if isinstance(value, str) else value
         if isinstance(parsed, float) and parsed.is_integer():

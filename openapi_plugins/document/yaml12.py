@@ -64,7 +64,12 @@ def load_yaml(text: str, name: str, warn: Callable[[str], None]) -> Any:
             raise too_deep(name) from None
         where = ""
         if mark := error.problem_mark:  # The character may be one that cannot be seen, such as a tab.
-            line = "".join(text.splitlines()[mark.line : mark.line + 1])
+            lines = text.splitlines()[: mark.line + 1]
+            for number, line in enumerate(lines, 1):  # The parser may stumble only lines later.
+                if re.match(r" *(?:- +)*(?:-|[^\s:#]+:)? *?(?<!: )[\xa0\u2007\u202f]", line):
+                    problem = f"line {number} has a no-break space ('\\xa0') where YAML needs a plain one"
+                    raise OpenAPIError(f"{name} is not valid JSON or YAML: {problem}.") from None
+            line = "".join(lines[mark.line :])
             odd = re.search(r"[^\S ]|`", line[: mark.column + 1])
             where = f" at line {mark.line + 1}, column {mark.column + 1}" + (f", which has {odd[0]!r}" if odd else "")
         raise OpenAPIError(f"{name} is not valid JSON or YAML: {error.problem}{where}.") from None

@@ -16,7 +16,7 @@ from ..options import Credential
 from ..request.draft import CONTROL, Draft
 from ..urls import http_url
 from .oauth import ClientCredentials, Grant, Tokens
-from .secrets import MASK, Secrets
+from .secrets import MASK, CallSecrets
 
 
 def configured(operation: Operation, credentials: Mapping[str, Credential]) -> list[dict[str, SecurityScheme]]:
@@ -27,7 +27,7 @@ def configured(operation: Operation, credentials: Mapping[str, Credential]) -> l
 class Credentials:
     """What meets the first security requirement that can be met. It may be nothing."""
 
-    def __init__(self, operation: Operation, tokens: Tokens, secrets: Secrets) -> None:
+    def __init__(self, operation: Operation, tokens: Tokens, secrets: CallSecrets) -> None:
         self._operation = operation
         self._tokens = tokens
         self._secrets = secrets

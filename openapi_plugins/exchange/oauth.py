@@ -16,11 +16,11 @@ from weakref import WeakValueDictionary
 import httpx
 
 from agent_pipeline import ToolError
-from agent_pipeline.kit.http import ConnectionPool
+from agent_pipeline.kit.http import ConnectionPool, read_body
 
 from .clients import add_defaults
-from .reading import json_or_none, read_at_most
-from .secrets import Secrets
+from .results import json_or_none
+from .secrets import CallSecrets
 
 _MOST_TOKENS = 4096
 _MOST_BYTES = 2**20
@@ -59,7 +59,7 @@ class Tokens:
         self._held: dict[Grant, tuple[str, float]] = {}
         self._locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
-    async def get(self, grant: Grant, secrets: Secrets) -> str:
+    async def get(self, grant: Grant, secrets: CallSecrets) -> str:
         """Calls that need the same token wait for one request."""
         async with self._locks.setdefault((asyncio.get_running_loop(), grant), asyncio.Lock()):
             token, expiry = self._held.get(grant, ("", -math.inf))
@@ -74,7 +74,7 @@ class Tokens:
         if self._held.get(grant, ("",))[0] == token:
             self._held.pop(grant, None)
 
-    async def _fetch(self, grant: Grant, secrets: Secrets) -> tuple[str, float]:
+    async def _fetch(self, grant: Grant, secrets: CallSecrets) -> tuple[str, float]:
         form = {"grant_type": "client_credentials"} | ({"scope": grant.scope} if grant.scope else {})
         basic = base64.b64encode(f"{quote_plus(grant.client_id)}:{quote_plus(grant.client_secret)}".encode()).decode()
         secrets.add(basic)
@@ -85,7 +85,9 @@ class Tokens:
             status, answer = await self._post(grant.url, form | in_form, {})
         token = answer.get("access_token")
         if not (status < 300 and token and isinstance(token, str) and token.isprintable()):
-            reason = " ".join(str(answer[key])[:500] for key in ("error", "error_description") if key in answer)
+            reason = " ".join(
+                secrets.masked(str(answer[key]))[:500] for key in ("error", "error_description") if key in answer
+            )
             raise ToolError(f"{grant.url.host} gave no access token (status {status}). {reason}".strip())
         with suppress(KeyError, TypeError, ValueError):
             lifetime = float(answer["expires_in"])
@@ -97,7 +99,7 @@ class Tokens:
         add_defaults(request, self._pool.client)
         try:
             async with self._pool.stream(request) as response:
-                answer = json_or_none((await read_at_most(response, _MOST_BYTES))[0])
+                answer = json_or_none((await read_body(response, _MOST_BYTES))[0])
         except httpx.HTTPError as error:
             raise ToolError(f"Nothing was sent: {url.host} gave no access token ({type(error).__name__}).") from None
         return response.status_code, answer if isinstance(answer, dict) else {}

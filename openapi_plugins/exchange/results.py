@@ -10,12 +10,12 @@ from typing import Any
 import httpx
 
 from agent_pipeline import Audio, File, Image, Media, ToolError
+from agent_pipeline.kit.http import read_body
 
 from ..media_types import BINARY, essence, kind_of
 from ..schemas.rendering import clipped
 from ..threads import in_thread
-from .reading import json_or_none, read_at_most
-from .secrets import Secrets
+from .secrets import CallSecrets
 
 MOST_BYTES = 10 * 2**20
 MOST_CHARACTERS = 40_000
@@ -23,15 +23,15 @@ _MOST_ERROR_BYTES = 2**16
 _LONGEST_ERROR = 2000
 
 
-async def read_result(response: httpx.Response, secrets: Secrets, limit: int) -> Any:
+async def read_result(response: httpx.Response, secrets: CallSecrets, limit: int) -> Any:
     """`limit` is in characters."""
-    content, is_whole = await read_at_most(response, MOST_BYTES)
+    content, is_whole = await read_body(response, MOST_BYTES)
     if not content:
         return secrets.masked_result(_without_body(response))
     return await in_thread(_result, content, is_whole, response, secrets, limit)
 
 
-def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: Secrets, limit: int) -> Any:
+def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: CallSecrets, limit: int) -> Any:
     media_type = essence(response.headers.get("content-type", ""))
     kind = kind_of(media_type)
     if kind in ("binary", "multipart") and (media_type or not _is_text(content)):
@@ -49,7 +49,7 @@ def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: S
     return text[: max(limit - len(note), 0)] + note
 
 
-def _json(text: str, secrets: Secrets, limit: int, is_whole: bool) -> Any:
+def _json(text: str, secrets: CallSecrets, limit: int, is_whole: bool) -> Any:
     from pydantic_core import from_json, to_json
 
     from .shortening import shorten
@@ -83,19 +83,30 @@ def _without_body(response: httpx.Response) -> str:
     return "\n".join([_status(response), *(f"{name}: {response.headers[name]}" for name in names)])
 
 
-async def read_failure(response: httpx.Response, secrets: Secrets) -> str:
+async def read_failure(response: httpx.Response, secrets: CallSecrets) -> str:
     """The status and the API's own message."""
     content = b""
     with suppress(httpx.HTTPError, httpx.StreamError):
-        content, _ = await read_at_most(response, _MOST_ERROR_BYTES)
+        content, _ = await read_body(response, _MOST_ERROR_BYTES)
     text = content.decode(response.encoding or "utf-8", "replace")
     if (value := json_or_none(text)) is not None:
         text = json.dumps(value, ensure_ascii=False)  # Without escapes, behind which a secret would not be found.
     elif "html" in response.headers.get("content-type", ""):
-        text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", text).split())
+        text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", secrets.masked(text)).split())
     message = clipped(secrets.masked(text.strip()), _LONGEST_ERROR).encode(errors="replace").decode()
-    wait = f" Retry-After: {response.headers['retry-after'][:40]}." if "retry-after" in response.headers else ""
+    wait = (
+        f" Retry-After: {secrets.masked(response.headers['retry-after'])[:40]}."
+        if "retry-after" in response.headers
+        else ""
+    )
     return f"The API answered {_status(response)}.{wait} {message}".strip()
+
+
+def json_or_none(content: bytes | str) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _status(response: httpx.Response) -> str:

@@ -1,17 +1,17 @@
-"""The secrets of one call, kept out of whatever leaves it."""
+"""Which values of one call are secrets."""
 
 from __future__ import annotations
 
 import json
-import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, suppress
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus
+from urllib.parse import parse_qsl
 
 import httpx
+
+from agent_pipeline.kit import Secrets
 
 from ..media_types import kind_of
 
@@ -20,49 +20,51 @@ _SECRET_NAME = re.compile(
     r"auth(?!or(?!iz))|(api|access|private|subscription|^x|^).?key|token|secret|passw|cookie|signature|credential", re.I
 )
 _PUBLIC_NAME = re.compile(
-    r"(?<!s)(?<!session.)id$|version|date|time|name|tenant|org|team|user|account|region|lang", re.I
+    r"(?<!s)(?<!session.)id$|version|date|time|name|tenant|org|team|user|account|region|lang|sudo|imperson|behalf"
+    r"|actor|(act|run).?as|mail|login|owner|project|workspace",
+    re.I,
 )
+# As in X-Auth-User, which says who calls and proves nothing.
+_NAMES_THE_CALLER = re.compile(r"(user(.?(name|id))?|login|e?mail|tenant|org|team|account|lang(uage)?|locale)$", re.I)
+_PLAIN_WORDS = re.compile(r"(?=.{,24}$)([A-Z]?[a-z]+[ ._-]?)++\d{,4}|[^@\s]+@[^@\s]+\.[a-z]+")
 _PUBLIC_HEADERS = {"host", "content-length", "content-type", "accept", "accept-encoding", "connection", "user-agent"}
 _SHORTEST_IN_RESULTS = 6
-_SHORTEST_WITHIN_WORDS = 8
-_current: ContextVar[Secrets | None] = ContextVar("secrets", default=None)
+_SHORTEST_WITHOUT_A_NAME = 8
 
 
-class Secrets:
+class CallSecrets:
     """A result must stay true, so it loses only what is surely a secret. An error loses whatever may be one."""
 
     def __init__(self) -> None:
-        self._sure: set[str] = set()
-        self._possible: set[str] = set()
+        self._sure = Secrets(mask=MASK)
+        self._possible = Secrets(mask=MASK)
 
     def add(self, secret: str, *, is_sure: bool = True) -> None:
-        forms = {secret, quote(secret, safe=""), quote(secret), quote_plus(secret), json.dumps(secret)[1:-1]} - {""}
-        forms |= {form.replace("/", "\\/") for form in forms}
-        self._possible |= forms
+        self._possible.add(secret)
         if is_sure and len(secret) >= _SHORTEST_IN_RESULTS:
-            self._sure |= forms
+            self._sure.add(secret)
 
     def add_named(self, name: str, value: str) -> None:
         """A value of which only the name can say whether it is a secret."""
         if is_secret_name(name):
-            self.add(value.rpartition(" ")[2])
+            self.add(value.rpartition(" ")[2], is_sure=not _NAMES_THE_CALLER.search(name))
 
     def add_changes(self, before: set[tuple[str, str]], request: httpx.Request) -> None:
-        """What `auth`, or the caller's client, has put into the request is a secret unless its name says otherwise."""
+        """What `auth`, or the caller's client, has put into the request is a secret, unless it looks like data."""
         known = {value for _, value in before}
         for name, value in named_values(request):
             if value not in known:
                 self.add_named(name, value)
-                if not is_secret_name(name) and len(value) >= _SHORTEST_WITHIN_WORDS:
-                    self.add(value, is_sure=not _PUBLIC_NAME.search(name))
+                if not is_secret_name(name) and len(value) >= _SHORTEST_WITHOUT_A_NAME:
+                    self.add(value, is_sure=not (_PUBLIC_NAME.search(name) or _PLAIN_WORDS.fullmatch(value)))
 
     def masked(self, text: str) -> str:
         """For errors and logs."""
-        return _masked(text, self._possible)
+        return self._possible.masked(text)
 
     def masked_result(self, value: Any) -> Any:
         if isinstance(value, str):
-            return _masked(value, self._sure)
+            return self._sure.masked(value)
         if self._sure and type(value) is dict:
             return {self.masked_result(key): self.masked_result(member) for key, member in value.items()}
         if self._sure and type(value) in (list, tuple):
@@ -72,39 +74,18 @@ class Secrets:
     def are_in(self, text: str) -> bool:
         return self.masked(text) != text
 
-    @contextmanager
-    def out_of_logs(self) -> Iterator[None]:
-        """An `httpx.AsyncClient` logs each URL."""
-        logging.getLogger("httpx").addFilter(_mask_record)
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
-
-
-def _masked(text: str, secrets: set[str]) -> str:
-    for secret in sorted((secret for secret in secrets if secret in text), key=len, reverse=True):
-        if len(secret) >= _SHORTEST_WITHIN_WORDS:
-            text = text.replace(secret, MASK)
-        else:
-            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
-    return text
+    def out_of_logs(self) -> AbstractContextManager[None]:
+        return self._possible.out_of_logs()
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-def _mask_record(record: logging.LogRecord) -> bool:
-    if secrets := _current.get():
-        record.msg, record.args = secrets.masked(record.getMessage()), ()
-    return True
-
-
 def named_values(request: httpx.Request) -> set[tuple[str, str]]:
     found = {(name, value) for name, value in request.headers.multi_items() if name not in _PUBLIC_HEADERS}
-    found |= {("cookie", pair.partition("=")[2]) for pair in request.headers.get("cookie", "").split(";")}
+    cookies = (pair.strip().partition("=") for pair in request.headers.get("cookie", "").split(";"))
+    found |= {(f"cookie {name}", value) for name, _, value in cookies}
     found |= {*request.url.params.multi_items(), ("password", request.url.password)}
     with suppress(httpx.RequestNotRead, ValueError, RecursionError):
         if (kind := kind_of(request.headers.get("content-type", ""))) == "json":

@@ -20,7 +20,7 @@ from ..urls import without_secrets
 from .clients import add_defaults, adds_credentials
 from .credentials import Credentials
 from .redirects import MOST_REDIRECTS, is_same_server, redirect_target
-from .secrets import Secrets, named_values
+from .secrets import CallSecrets, named_values
 
 _MOST_RETRIES = 2
 _PASSING = (408, 429, 500, 502, 503, 504)
@@ -28,10 +28,10 @@ _LONGEST_WAIT = 10  # Seconds. Beyond it the model is told, and can do something
 
 
 @dataclass(kw_only=True)
-class Exchange:
+class Sender:
     pool: ConnectionPool
     credentials: Credentials
-    secrets: Secrets
+    secrets: CallSecrets
     auth: Auth | None
     metadata: Mapping[str, Any]
     idempotent: bool
@@ -90,16 +90,24 @@ class Exchange:
             await asyncio.sleep(delay or 0)
             attempt += 1
 
-    async def _send_once(self, draft: Draft, is_home: bool) -> httpx.Response:
-        request = (await self.credentials.applied(draft) if is_home else draft).request()
+    async def signed(self, draft: Draft) -> httpx.Request:
+        """The request with its credentials, and as `auth` leaves it."""
+        request = (await self.credentials.applied(draft)).request()
         add_defaults(request, self.pool.client)
-        may_change = is_home and (self.auth or adds_credentials(self.pool.client))
-        before = named_values(request) if may_change else None
-        try:
-            if self.auth and is_home:
+        if self.auth:
+            before = named_values(request)
+            try:
                 request = await self._authenticated(request)
-            if before is not None:
+            finally:
                 self.secrets.add_changes(before, request)
+        return request
+
+    async def _send_once(self, draft: Draft, is_home: bool) -> httpx.Response:
+        request = await self.signed(draft) if is_home else draft.request()
+        if not is_home:
+            add_defaults(request, self.pool.client)
+        before = named_values(request) if is_home and adds_credentials(self.pool.client) else None
+        try:
             with self.secrets.out_of_logs():
                 response = await self.pool.send(request)
             request = response.request  # The client's own auth may have made another.

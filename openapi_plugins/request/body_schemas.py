@@ -12,6 +12,12 @@ from .files import file_schema, is_file
 
 Path: TypeAlias = tuple[str, ...]
 _PREFERENCE = ("json", "form", "multipart")
+_JSON_PATCH = "application/json-patch+json"
+_PATCH_OPERATIONS = {
+    "type": "array",
+    "description": "A JSON Patch.",
+    "items": {"type": "object", "required": ["op", "path"]},
+}
 
 
 def contents_of(body: RequestBody, views: SchemaViews) -> dict[str, Content]:
@@ -20,8 +26,19 @@ def contents_of(body: RequestBody, views: SchemaViews) -> dict[str, Content]:
     for declared, content in body.content.items():
         media_type = _concrete(declared, views.view(content.schema))
         contents[media_type] = Content(schema=_schema_for(media_type, content, views), encodings=content.encodings)
-    order = sorted(contents, key=lambda each: (kind_of(each) != "json", kind_of(each) not in _PREFERENCE, "*" in each))
-    return {media_type: contents[media_type] for media_type in order}
+
+    def preference(media_type: str) -> tuple[bool, ...]:
+        kind, is_list = kind_of(media_type), "array" in types_of(views.view(contents[media_type].schema))
+        # A JSON Patch is a list and other patches are objects, though documents give them all one schema.
+        is_misfit = "patch" in media_type and (essence(media_type) == _JSON_PATCH) != is_list
+        return kind != "json", is_misfit, kind not in _PREFERENCE, "*" in media_type
+
+    ordered = {media_type: contents[media_type] for media_type in sorted(contents, key=preference)}
+    for media_type, content in ordered.items():
+        view = views.view(content.schema)
+        if essence(media_type) == _JSON_PATCH and types_of(view) == ["object"] and not view.get("properties"):
+            content.schema = {"anyOf": [content.schema, _PATCH_OPERATIONS]}
+    return ordered
 
 
 def _concrete(media_type: str, view: Schema) -> str:

@@ -16,13 +16,14 @@ from ..callbacks import outcome
 from ..document.model import Operation, Parameter
 from ..exchange.clients import adds_credentials
 from ..exchange.credentials import configured
-from ..exchange.secrets import Secrets, is_secret_name
+from ..exchange.secrets import CallSecrets, is_secret_name
 from ..threads import in_thread
 from .arguments import Binder
 from .draft import Draft, draft_of
 from .files import is_content
 from .inputs import Input, Inputs
 from .servers import base_url, server_of
+from .tags import with_tags
 
 _KEY_HEADER = "Idempotency-Key"
 NO_SERVER = "the document names no server that can be reached; give the plugin a server_url"
@@ -65,7 +66,7 @@ class RequestBuilder:
         self._draft(arguments, fixed)
 
     async def build(
-        self, arguments: Mapping[str, Any], context: ToolContext, secrets: Secrets
+        self, arguments: Mapping[str, Any], context: ToolContext, secrets: CallSecrets
     ) -> tuple[httpx.URL, Draft]:
         """The server's URL, and the draft."""
         settings = self._api.options.get("fixed_arguments") or {}
@@ -86,6 +87,8 @@ class RequestBuilder:
         api = self._api
         binder = Binder(self.inputs, api.request_views, api.validator)
         values = binder.bind(arguments, fixed)
+        if values.content and api.document._has_tags:
+            values.body = with_tags(values.body, values.content.schema, api.request_views, api.validator)
         variables = {
             each: str(value)
             for each, value in values.outside.items()

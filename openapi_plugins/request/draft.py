@@ -61,14 +61,16 @@ class Draft:
 
 
 def draft_of(operation: Operation, base: httpx.URL, values: Values, views: SchemaViews) -> Draft:
-    path, query = split_path(operation.path)
+    path, query = split_path(operation)
     in_path = {each.parameter.name: each for each in values.outside if each.parameter and each.location == "path"}
     draft = Draft.of(operation.method, base)
     path = "/".join(_segment(template, in_path, values.outside) for template in path.split("/"))
     draft.url = draft.url.copy_with(path=draft.url.raw_path.decode().rstrip("/") + path)
     for pair in filter(None, query.split("&")):
         if all(name in in_path for name in PLACEHOLDER.findall(pair)):
-            draft.query.append(PLACEHOLDER.sub(lambda m: percent_encoded(text_of(values.outside[in_path[m[1]]])), pair))
+            draft.query.append(
+                PLACEHOLDER.sub(lambda m: percent_encoded(text_of(_in_place(m, values.outside[in_path[m[1]]]))), pair)
+            )
     for each, value in values.outside.items():
         if each.parameter and each.location != "path":
             _place(draft, each.name, each.parameter, value, operation)
@@ -90,13 +92,22 @@ def _segment(template: str, inputs: Mapping[str, Input], values: Mapping[Input, 
         ):
             raise ToolError(f"{each.name if each else match[1]} is a part of the path, and cannot be empty.")
         encoding = each.parameter.encoding
-        return expand(match[1], values[each], encoding, _PATH_SAFE if encoding.allow_reserved else percent_encoded)
+        escape = _PATH_SAFE if encoding.allow_reserved else percent_encoded
+        text = expand(match[1], _in_place(match, values[each]), encoding, escape)
+        return text.replace("%2F", "/") if encoding.keeps_slashes else text
 
     segment, count = PLACEHOLDER.subn(filled, template)
-    if count and unquote(segment) in ("", ".", ".."):
+    if count and any(unquote(part) in ("", ".", "..") for part in segment.split("/")):
         names = ", ".join(inputs[name].name for name in PLACEHOLDER.findall(template))
         raise ToolError(f"{names} is a part of the path, which cannot be empty, '.' or '..'.")
     return segment
+
+
+def _in_place(placeholder: re.Match[str], value: Any) -> Any:
+    """Between single quotes, as in OData's `search(q='{q}')`, an apostrophe is written twice."""
+    template, (start, end) = placeholder.string, placeholder.span()
+    is_quoted = template.count("'", 0, start) % 2 and "'" in template[end:]
+    return value.replace("'", "''") if is_quoted and isinstance(value, str) else value
 
 
 def _place(draft: Draft, argument: str, parameter: Parameter, value: Any, operation: Operation) -> None:

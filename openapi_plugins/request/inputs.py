@@ -18,6 +18,7 @@ from .body_schemas import Path, contents_of, without
 from .servers import variable_schema
 
 _UNFIT = re.compile(r"[^A-Za-z0-9_.-]")
+_MEANINGFUL = re.compile(r"[^A-Za-z0-9_.\[\]$@: /-]")  # Such as the < of `SentOn<`, which a name cannot keep.
 _MOST_LEAVES = 200
 _NOT_EMPTY = {"array": "minItems", "object": "minProperties"}
 
@@ -107,7 +108,10 @@ class Inputs:
         schema = each.schema
         if "readOnly" in (view := self._views.view(schema)):
             schema = {keyword: value for keyword, value in view.items() if keyword != "readOnly"}
-        return {"allOf": [schema], "description": each.description} if each.description else schema
+        description = each.description
+        if _MEANINGFUL.search(each.own_name) and _UNFIT.sub("_", each.own_name)[-LONGEST_NAME // 2 :] in each.name:
+            description = f"The API calls this `{each.own_name}`. {description or view.get('description', '')}".strip()
+        return {"allOf": [schema], "description": description} if description else schema
 
     def _of_parameter(self, parameter: Parameter) -> Input:
         schema = parameter.schema

@@ -212,7 +212,7 @@ class _Rendering:
         return level
 
     def _shows(self, keyword: str, view: Schema) -> bool:
-        if keyword in ("readOnly", "writeOnly") or (keyword == "title" and "description" in view):
+        if keyword in ("readOnly", "writeOnly", "discriminator") or (keyword == "title" and "description" in view):
             return False
         if (self._may_cut and keyword in _CONDITIONS) or (self._lengths and keyword in ("examples", "title")):
             return False

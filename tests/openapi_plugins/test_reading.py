@@ -105,7 +105,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         (b"name: x", "neither 'openapi' nor 'swagger'"),
         (b"swaggerVersion: '1.2'", "version 1.2"),
         (b'{"openapi": "3.0.0",\n"paths": {', "line 3"),
-        ("openapi: 3.0.0\ninfo: é ".encode("cp1252"), "UTF-8.*line 2"),
+        (b"openapi: 3.0.0\n\xe9\x00\xff", "UTF-8.*line 2"),
         (b"a:\n\tb: 1", r"line 2, column 1, which has '\\t'"),
         (b"a: 1\n---\nb: 2", "2 YAML documents"),
         (b"a: &a [*a]", "contains itself"),
