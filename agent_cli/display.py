@@ -12,7 +12,7 @@ from rich.markdown import Markdown
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
 
-from agent_pipeline import Part, Text, ToolCall, ToolResult
+from agent_pipeline import Part, Progress, Text, ToolCall, ToolResult
 
 from . import terminal
 
@@ -39,7 +39,7 @@ class TurnDisplay:
         self._live.stop()
         self._finish_text()
 
-    def add(self, part: Part) -> None:
+    def add(self, part: Part | Progress) -> None:
         if isinstance(part, Text) and self._shows_text:
             self._pieces.append(part.text)
         elif isinstance(part, ToolCall):

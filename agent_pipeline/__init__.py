@@ -8,24 +8,32 @@ from .agents.base import BaseAgent, RunArguments
 from .agents.raw import RawAgent
 from .agents.stream import AgentStream
 from .chat.client import ChatClient, RawChatClient
+from .chat.invoker import ToolInvoker
 from .chat.loop import FunctionInvocationLayer
 from .contracts.context_provider import ContextProvider
 from .contracts.contexts import AgentContext, ChatContext, FunctionContext
+from .contracts.middleware import Middleware, Next, buffered, live
 from .contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from .handles.meter import Meter
+from .handles.run import Run, ToolLoop
+from .handles.session import HeldSession
+from .handles.state import State
 from .middleware.layers import AgentMiddlewareLayer, ChatMiddlewareLayer
-from .middleware.marks import Middleware, Next, buffered, live
 from .middleware.text_filter import text_filter
 from .sessions.history import HistoryProvider, StoredSession
 from .sessions.in_memory import InMemoryHistoryProvider
+from .sessions.layer import SessionLayer
 from .telemetry.layers import AgentTelemetryLayer, ChatTelemetryLayer
 from .tools.collection import ToolSource
-from .tools.function import tool
+from .tools.function import FunctionTool, tool
 from .tools.tool import Tool, ToolContext, ToolSettings
+from .values.decisions import Answer, Approve, Decision, PendingCall, Refuse, Suspended
 from .values.documents import Document, Hit
 from .values.errors import (
     AgentError,
     AuthenticationError,
     ContextWindowError,
+    DecisionError,
     IncompleteResponseError,
     LimitError,
     MissingExtraError,
@@ -38,8 +46,9 @@ from .values.errors import (
 from .values.messages import Input, Message, Role
 from .values.options import ChatOptions, Limits
 from .values.output import OutputFormat
-from .values.parts import Audio, File, Image, Media, Part, Reasoning, Text, ToolCall, ToolResult
-from .values.responses import AgentResponse, ChatResponse, Emit, FinishReason, Update, Usage
+from .values.parts import Audio, File, Image, Media, Part, Progress, Reasoning, Text, ToolCall, ToolResult
+from .values.responses import AgentResponse, ChatResponse, Emit, FinishReason, Update
+from .values.usage import Charge, Prices, Usage
 
 # Imported on first use, so that a program starts without the stores that it does not need.
 _LAZY = {
@@ -82,9 +91,12 @@ __all__ = [
     "AgentSettings",
     "AgentStream",
     "AgentTelemetryLayer",
+    "Answer",
+    "Approve",
     "Audio",
     "AuthenticationError",
     "BaseAgent",
+    "Charge",
     "ChatClient",
     "ChatContext",
     "ChatMiddlewareLayer",
@@ -94,6 +106,8 @@ __all__ = [
     "Compaction",
     "ContextProvider",
     "ContextWindowError",
+    "Decision",
+    "DecisionError",
     "Document",
     "Embedder",
     "Emit",
@@ -103,6 +117,8 @@ __all__ = [
     "FolderReport",
     "FunctionContext",
     "FunctionInvocationLayer",
+    "FunctionTool",
+    "HeldSession",
     "HistoryProvider",
     "Hit",
     "Image",
@@ -115,6 +131,7 @@ __all__ = [
     "Media",
     "MemoryProvider",
     "Message",
+    "Meter",
     "Middleware",
     "MissingExtraError",
     "ModelError",
@@ -122,24 +139,34 @@ __all__ = [
     "NoAnswerError",
     "OutputFormat",
     "Part",
+    "PendingCall",
+    "Prices",
+    "Progress",
     "RagProvider",
     "RateLimitError",
     "RawAgent",
     "RawChatClient",
     "Reasoning",
+    "Refuse",
     "Role",
+    "Run",
     "RunArguments",
     "SQLiteHistoryProvider",
     "SQLiteIndex",
     "SessionError",
+    "SessionLayer",
+    "State",
     "StoredSession",
     "SupportsAgentRespond",
     "SupportsChatGetResponse",
+    "Suspended",
     "Text",
     "Tool",
     "ToolCall",
     "ToolContext",
     "ToolError",
+    "ToolInvoker",
+    "ToolLoop",
     "ToolResult",
     "ToolSearch",
     "ToolSettings",

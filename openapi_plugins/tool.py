@@ -37,6 +37,8 @@ class OpenAPITool(Tool):
             `security`.
     """
 
+    has_fixed_parameters = True
+
     def __init__(self, name: str, operation: Operation, api: Api, *, sends_key: bool, requires_approval: bool) -> None:
         super().__init__(
             name,

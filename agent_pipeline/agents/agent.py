@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, TypedDict, Unpack
+from typing import Any, Generic, TypedDict, Unpack
 
 from ..chat.client import ChatClient
 from ..chat.model_strings import as_client
 from ..contracts.context_provider import ContextProvider
 from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
+from ..contracts.middleware import Middleware
 from ..contracts.protocols import SupportsChatGetResponse
-from ..middleware.marks import Middleware
 from ..sessions.history import HistoryProvider
-from ..sessions.in_memory import InMemoryHistoryProvider
+from ..sessions.in_memory import default_history
 from ..tools.collection import ToolSource
 from ..tools.function import method_tools
+from ..tools.tool import Deps
 from ..values.options import ChatOptions, Limits
-from ..values.parts import ToolCall, ToolResult
+from ..values.parts import ToolResult
 from ..values.responses import AgentResponse, ChatResponse
 from .base import BaseAgent
 from .raw import RawAgent, with_history
 
 
-class AgentSettings(TypedDict, total=False):
+class AgentSettings(TypedDict, Generic[Deps], total=False):
     """The keywords of `Agent`, which a subclass may also set as class attributes.
 
     Attributes:
@@ -42,9 +42,9 @@ class AgentSettings(TypedDict, total=False):
     instructions: str
     tools: Sequence[ToolSource]
     context_providers: Sequence[ContextProvider]
-    middleware: Sequence[Middleware[AgentContext, AgentResponse]]
-    chat_middleware: Sequence[Middleware[ChatContext, ChatResponse]]
-    function_middleware: Sequence[Middleware[FunctionContext, ToolResult]]
+    middleware: Sequence[Middleware[AgentContext[Deps], AgentResponse]]
+    chat_middleware: Sequence[Middleware[ChatContext[Deps], ChatResponse]]
+    function_middleware: Sequence[Middleware[FunctionContext[Deps], ToolResult]]
     options: ChatOptions | None
     limits: Limits | None
     wrap_client: bool
@@ -55,11 +55,11 @@ _GUARDS = ("middleware", "chat_middleware", "function_middleware")
 _LISTS = ("tools", "context_providers", *_GUARDS)
 
 
-class Agent(BaseAgent):
+class Agent(BaseAgent[Deps]):
     """A model with instructions, tools, context providers and middleware. One instance serves any number of runs.
 
     Args:
-        client: A chat client, or a model string such as `"openai:gpt-4o"`.
+        client: A chat client, or a model string of the form `"openai:<model>"`.
         **settings: See `AgentSettings`. Each replaces the class attribute of its name, except that middleware
             goes outside the class's own, so that no guard vanishes.
     """
@@ -68,14 +68,16 @@ class Agent(BaseAgent):
     instructions: str = ""
     tools: Sequence[ToolSource] = ()
     context_providers: Sequence[ContextProvider] = ()
-    middleware: Sequence[Middleware[AgentContext, AgentResponse]] = ()
-    chat_middleware: Sequence[Middleware[ChatContext, ChatResponse]] = ()
-    function_middleware: Sequence[Middleware[FunctionContext, ToolResult]] = ()
+    middleware: Sequence[Middleware[AgentContext[Deps], AgentResponse]] = ()
+    chat_middleware: Sequence[Middleware[ChatContext[Deps], ChatResponse]] = ()
+    function_middleware: Sequence[Middleware[FunctionContext[Deps], ToolResult]] = ()
     options: ChatOptions | None = None
     limits: Limits | None = None
     wrap_client: bool = True
 
-    def __init__(self, client: SupportsChatGetResponse | str | None = None, **settings: Unpack[AgentSettings]) -> None:
+    def __init__(
+        self, client: SupportsChatGetResponse | str | None = None, **settings: Unpack[AgentSettings[Deps]]
+    ) -> None:
         if unknown := settings.keys() - _SETTINGS:
             raise TypeError(f"Unknown setting {min(unknown)!r}. An agent takes: client, {', '.join(_SETTINGS)}.")
         given: dict[str, Any] = {
@@ -88,21 +90,12 @@ class Agent(BaseAgent):
             own = _as_tuple(name, getattr(self, name))
             given[name] = _as_tuple(name, given[name]) + (own if name in _GUARDS else ()) if name in given else own
         vars(self).update(given)
-        self._default_history = InMemoryHistoryProvider()
+        self._default_history = default_history()
         self._build()
 
     def __post_init__(self) -> None:
         """Called for a subclass that is a dataclass."""
         Agent.__init__(self)
-
-    @cached_property  # Unlike a property, it leaves a subclass free to have a `history` of its own.
-    def history(self) -> HistoryProvider:
-        """Where this agent's sessions are kept."""
-        return self._raw.history
-
-    async def pending(self, session: str, *, user: str | None = None) -> Sequence[ToolCall]:
-        """The calls that wait for approval in a session. Nothing is run."""
-        return await self._raw.pending(session, user)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A setting that is changed later, such as `agent.client`, holds from the next run on."""
@@ -123,15 +116,15 @@ class Agent(BaseAgent):
             context_providers=with_history(self.context_providers, self._default_history),
             options=self.options,
         )
-        super().__init__(self._raw, middleware=self.middleware)
+        super().__init__(self._raw, middleware=self.middleware, history=self._raw.history)
 
     def _chat_client(self) -> SupportsChatGetResponse:
         if self.client is None:
-            raise TypeError("An agent needs a client, such as Agent(client='openai:gpt-4o').")
+            raise TypeError("An agent needs a client, such as Agent(client='openai:<model>').")
         client = vars(self)["client"] = as_client(self.client)
         if self.wrap_client:
             wrapped = client if isinstance(client, ChatClient) else ChatClient(client)
-            return wrapped._guarded(self.chat_middleware, self.function_middleware, self.limits)
+            return wrapped.with_guards(self.chat_middleware, self.function_middleware, self.limits)
         if self.chat_middleware or self.function_middleware or self.limits:
             raise ValueError(
                 "With wrap_client=False nothing would apply chat_middleware, function_middleware or limits. "

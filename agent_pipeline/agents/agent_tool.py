@@ -3,98 +3,173 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
 
 from ..contracts.contexts import AgentContext
-from ..sessions.approvals import Suspended, Suspension
-from ..sessions.history import HistoryProvider, StoredSession
+from ..contracts.protocols import SupportsAgentRespond
+from ..handles.run import Run
+from ..handles.session import HeldSession
+from ..sessions.turns import take_turn
 from ..tools.tool import Tool, ToolContext, ToolSettings
-from ..values.errors import LimitError, ToolError
+from ..values.decisions import Suspended, shortest_form
+from ..values.errors import DecisionError, LimitError, ToolError
 from ..values.interruptions import work_done
-from ..values.messages import Message
-from ..values.responses import AgentResponse
+from ..values.messages import Input, Message
+from ..values.output import output_format
+from ..values.pairing import FROM_AGENT
+from ..values.responses import END_OF_TEXT, AgentResponse, Emit, Update
 
-if TYPE_CHECKING:
-    from .base import BaseAgent
+
+async def call_agent(
+    agent: SupportsAgentRespond, input: Input | None, context: ToolContext, *, output_type: Any = None
+) -> AgentResponse:
+    """Run an agent within the run that `context` belongs to: under its limits, and in its nested stream.
+
+    The agent's steps are saved in `context.steps`. With `input=None` it goes on from there, by `context.decisions`.
+
+    Raises:
+        Suspended: The agent waits for a person.
+    """
+    caller = context.run or Run()
+    lent, emit = caller.lend(context.steps), _under_agent(context.emit, getattr(agent, "name", "agent"))
+    ctx = AgentContext(
+        user=context.user, deps=context.deps, output_type=output_type, emit=emit, nested=bool(emit), run=lent
+    )
+    if input is None:
+        # After a crash, the agent may have spent some of the decisions already.
+        waiting = {call.id for call in context.steps.pending()}
+        decisions = {key: shortest_form(value) for key, value in context.decisions.items() if key in waiting}
+        ctx = ctx.replace(approvals=decisions)
+    else:
+        ctx = ctx.replace(messages=input)
+    try:
+        response = await agent.respond(ctx)
+    except Exception as error:
+        _count(caller, work_done(error))
+        raise
+    _count(caller, response)
+    if emit:
+        await emit(Update(END_OF_TEXT))
+    if response.pending:
+        raise Suspended(response.pending)
+    return response
+
+
+def _count(caller: Run, response: AgentResponse) -> None:
+    caller.cite(response.sources)
+    caller.add_usage(response)
+
+
+def _under_agent(emit: Emit | None, name: str) -> Emit | None:
+    return emit and (lambda update: emit(replace(update, path=(name, *update.path))))
 
 
 class AgentTool(Tool):
-    """The conversation is dropped when the call ends. While it waits for approval, the caller's session keeps it."""
+    """Each call is a conversation of its own, in a thread of the caller's session, unless `keep_session` is set."""
 
-    def __init__(self, agent: BaseAgent, name: str, description: str, **settings: Unpack[ToolSettings]) -> None:
+    resumable = True
+
+    def __init__(
+        self,
+        agent: SupportsAgentRespond,
+        name: str,
+        description: str,
+        output_type: Any = None,
+        keep_session: bool = False,
+        **settings: Unpack[ToolSettings],
+    ) -> None:
         super().__init__(re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64], description or f"Ask {name}.", **settings)
         self._agent = agent
+        self._output_type = output_type
+        self._keep_session = keep_session
 
     @property
     def parameters(self) -> dict[str, Any]:
         task = {"type": "string", "description": "What to do, with all the facts that are needed."}
         return {"type": "object", "properties": {"input": task}, "required": ["input"], "additionalProperties": False}
 
+    @property
+    def returns(self) -> dict[str, Any] | None:
+        return None if self._output_type is None else output_format(self._output_type).value_schema
+
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if arguments.keys() != {"input"} or not isinstance(arguments["input"], str):
             raise ToolError("Invalid arguments: give one, named input, which is a string.")
         return arguments
 
-    async def call(self, arguments: dict[str, Any], context: ToolContext) -> str:
-        history = _Conversation()
-        ctx = AgentContext(user=context.user, deps=context.deps, _history=history)
-        if suspension := context._suspension:
-            history.messages = [Message.from_dict(message) for message in suspension.saved["messages"]]
-            history.state = suspension.saved["state"]
-            ctx = ctx.replace(approvals=suspension.decisions)
-        else:
-            history.state = {"spent": _asked_before(context)}
-            ctx = ctx.replace(messages=self.check(arguments)["input"])
-        response = await self._respond(ctx, context)
-        if response.pending:
-            if context._run is None:
-                raise ToolError(f"{self.name} needs approval for {response.pending[0].name}. Call it from an agent.")
-            saved = {"messages": [message.to_dict() for message in history.messages], "state": history.state}
-            raise Suspended(Suspension(tuple(response.pending), saved))
+    async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        input = Message("user", self.check(arguments)["input"], metadata={FROM_AGENT: True})
+        if context.run is None:
+            return await self._ask_outside_a_run(input, context)
+        if not self._keep_session:
+            steps = await self._thread_of_call(context)
+            return await self._ask(None if steps.messages else input, replace(context, steps=steps))
+        steps = context.run.session.thread(self.name, kept=True)
+        async with take_turn(id(steps)):
+            has_begun = await self._take_kept_thread(steps, context)
+            return await self._ask(None if has_begun else input, replace(context, steps=steps))
+
+    async def _ask_outside_a_run(self, input: Message, context: ToolContext) -> Any:
+        try:
+            return await self._ask(input, replace(context, steps=HeldSession().thread(self.name)))
+        except Suspended as suspended:
+            needed = suspended.pending[0].name
+            raise ToolError(f"{self.name} needs approval for {needed}. Call it from an agent.") from None
+
+    async def _thread_of_call(self, context: ToolContext) -> HeldSession:
+        """An idempotent agent begins anew if an approved call of its own was cut off, since it can then ask again."""
+        steps = context.steps
+        while self.idempotent and _has_lost_an_approval(steps):
+            spent, steps = steps.notes["spent"], steps.thread("again")
+            if "spent" not in steps.notes:
+                await steps.save_notes(spent=spent)  # The old approvals must not fit the new calls.
+        return steps
+
+    async def _take_kept_thread(self, steps: HeldSession, context: ToolContext) -> bool:
+        """Make the kept conversation this call's, and say whether the call has begun in it before."""
+        assert context.run is not None
+        taken = steps.notes.get("taken", {})
+        if taken.get("key") == context.idempotency_key:
+            return bool(len(steps.messages) > taken["at"])
+        if context.steps.notes.get("has_asked"):
+            raise ToolError(f"The call was interrupted, and {self.name} has gone on since. Its outcome is unknown.")
+        if steps.pending() and taken.get("call") in [call.id for call in context.run.session.unanswered()]:
+            raise ToolError(f"{self.name} is waiting for a person in another call. Ask again when that has ended.")
+        call_id = context.call and context.call.id
+        await steps.save_notes(taken={"key": context.idempotency_key, "call": call_id, "at": len(steps.messages)})
+        await context.steps.save_notes(has_asked=True)
+        return False
+
+    async def _ask(self, input: Message | None, context: ToolContext) -> Any:
+        try:
+            response = await call_agent(self._agent, input, context, output_type=self._output_type)
+        except DecisionError:
+            raise
+        except Exception as error:
+            effects = _effects(context.steps.split()[2])
+            if not (effects or isinstance(error, LimitError)):
+                raise
+            cause = f"{self.name} did not finish. {error}" if isinstance(error, LimitError) else self.failure(error)
+            raise ToolError(f"{cause}{effects}") from error
+        if self._output_type is not None:
+            return response.output
+        if response.finish_reason in ("length", "content_filter"):
+            return f"{response.text}\n[This answer is not complete: it was cut off ({response.finish_reason}).]"
         return response.text
 
-    async def _respond(self, ctx: AgentContext, context: ToolContext) -> AgentResponse:
-        try:
-            response = await self._agent.respond(ctx)
-        except Exception as error:
-            _charge(context, work_done(error))
-            if isinstance(error, LimitError):
-                raise ToolError(f"{self.name} did not finish. {error}") from error
-            raise
-        _charge(context, response)
-        return response
+
+def _has_lost_an_approval(steps: HeldSession) -> bool:
+    marks, spent = steps.marks(), steps.notes.get("spent", ())
+    return any(call.id in spent and call.id not in marks for call in steps.unanswered())
 
 
-class _Conversation(HistoryProvider):
-    """One call's history, whatever the agent's middleware may name the session."""
-
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
-        self.state: Mapping[str, Any] = {}
-
-    async def get_messages(self, session: str) -> Sequence[Message]:
-        return self.messages
-
-    async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
-        self.messages += messages
-
-    async def get_session(self, session: str) -> StoredSession:
-        return StoredSession.of(self.messages, self.state)
-
-    async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
-        self.state = state
-
-
-def _asked_before(context: ToolContext) -> list[str]:
-    """A call that runs again starts a new conversation, whose calls must not fit the approvals of the first."""
-    if not (context.call and context._run and context._run.journal):
-        return []
-    prefix, spent = f"{context.call.id}/", context._run.journal.state.get("spent", ())
-    return [call_id.removeprefix(prefix) for call_id in spent if call_id.startswith(prefix)]
-
-
-def _charge(context: ToolContext, response: AgentResponse) -> None:
-    context.cite(response.sources)
-    if context._run:
-        context._run.usage += response.usage
+def _effects(steps: Sequence[Message]) -> str:
+    """What the calling model must know of an agent that has failed, so that it does not have the work done twice."""
+    results = {result.call_id: result for message in steps for result in message.tool_results}
+    calls = [call for message in steps for call in message.tool_calls]
+    done = [call.name for call in calls if call.id in results and not results[call.id].is_error]
+    unknown = [call.name for call in calls if call.id not in results]
+    told = [("These calls of its own took effect before that", done), ("These may have taken effect", unknown)]
+    return "".join(f" {words}: {', '.join(dict.fromkeys(names))}." for words, names in told if names)

@@ -3,51 +3,66 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
 
 from ..contracts.closing import Closing, close
 from ..contracts.contexts import AgentContext
+from ..contracts.middleware import Middleware
 from ..contracts.protocols import SupportsAgentRespond
 from ..middleware.layers import AgentMiddlewareLayer
-from ..middleware.marks import Middleware
 from ..middleware.relay import Relay
+from ..sessions.history import HistoryProvider
+from ..sessions.layer import SessionLayer
 from ..telemetry.layers import AgentTelemetryLayer
-from ..tools.tool import Tool, ToolSettings
+from ..tools.tool import Deps, Tool, ToolSettings
+from ..values.decisions import Decision, PendingCall
 from ..values.errors import AgentError, ModelError
 from ..values.interruptions import attach_work
 from ..values.messages import Input, Message
 from ..values.options import ChatOptions
 from ..values.output import output_format
+from ..values.pairing import FROM_AGENT
 from ..values.responses import AgentResponse, Emit
 from .agent_tool import AgentTool
 from .stream import AgentStream
 
 T = TypeVar("T")
-Approvals = Mapping[str, bool | str]
+Approvals = Mapping[str, Decision]
 _EMPTY = AgentContext()
 
 
-class RunArguments(TypedDict, total=False):
+class RunArguments(TypedDict, Generic[Deps], total=False):
     """The keywords of `run`, `stream`, `resume` and their like. An override of `run` passes them all on.
 
     Attributes:
         user: Who is asking. A session begun by a user serves only that user.
         deps: Anything that tools and middleware need, such as a database.
         options: Overrides the agent's options field by field.
+        nested: Whether a stream also yields the updates from within tool calls and other agents.
         emit: Takes the updates. `stream` sets it.
         context: What an enclosing agent has added. `with_middleware` and `as_tool` set it.
     """
 
     user: str | None
-    deps: Any
+    deps: Deps
     options: ChatOptions | None
+    nested: bool
     emit: Emit | None
     context: AgentContext
 
 
-class BaseAgent(Closing):
-    """Any kind of agent: middleware and telemetry around a raw agent, which needs only `respond(ctx)`."""
+class BaseAgent(Closing, Generic[Deps]):
+    """Any kind of agent: middleware, telemetry and a session around a raw agent, which needs only `respond(ctx)`.
+
+    Args:
+        inner: The raw agent.
+        name: Names the agent in telemetry, in nested streams and as a tool.
+        description: Tells another agent what this one is for.
+        middleware: Runs once per run. The first is the outermost.
+        history: Keeps the agent's sessions, with their state and pending calls. In memory by default.
+    """
 
     name: str = "agent"
     description: str = ""
@@ -59,18 +74,33 @@ class BaseAgent(Closing):
         name: str | None = None,
         description: str | None = None,
         middleware: Iterable[Middleware[AgentContext, AgentResponse]] = (),
+        history: HistoryProvider | None = None,
     ) -> None:
         vars(self).update({key: text for key, text in (("name", name), ("description", description)) if text})
-        traced = AgentTelemetryLayer(inner, name=self.name, description=self.description)
+        self._session_layer = SessionLayer(inner, history, name=self.name)
+        traced = AgentTelemetryLayer(self._session_layer, name=self.name, description=self.description)
         self._stack = AgentMiddlewareLayer(traced, middleware)
+
+    @cached_property  # Unlike a property, it leaves a subclass free to have a `history` of its own.
+    def history(self) -> HistoryProvider:
+        """Where this agent's sessions are kept."""
+        return self._session_layer.history
+
+    async def pending(self, session: str, *, user: str | None = None) -> Sequence[PendingCall]:
+        """The calls that wait for approval or for an answer in a session. Nothing is run."""
+        return await self._session_layer.pending(session, user)
+
+    async def get_state(self, session: str, *, user: str | None = None) -> dict[str, Any]:
+        """The values that tools and middleware have saved in a session's state. Nothing is run."""
+        return await self._session_layer.get_state(session, user)
 
     @overload
     async def run(
-        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentResponse[T]: ...
     @overload
     async def run(
-        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentResponse: ...
     async def run(self, input: Input, **kwargs: Any) -> AgentResponse:
         """Answer `input`, within `session` if one is given, and as an `output_type` if one is given."""
@@ -81,7 +111,12 @@ class BaseAgent(Closing):
 
     @overload
     async def resume(
-        self, session: str, approvals: Approvals | None = None, *, output_type: type[T], **kwargs: Unpack[RunArguments]
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: type[T],
+        **kwargs: Unpack[RunArguments[Deps]],
     ) -> AgentResponse[T]: ...
     @overload
     async def resume(
@@ -90,14 +125,15 @@ class BaseAgent(Closing):
         approvals: Approvals | None = None,
         *,
         output_type: Any = None,
-        **kwargs: Unpack[RunArguments],
+        **kwargs: Unpack[RunArguments[Deps]],
     ) -> AgentResponse: ...
     async def resume(self, session: str, approvals: Approvals | None = None, **kwargs: Any) -> AgentResponse:
-        """Go on with a run that waits for approval or was interrupted.
+        """Go on with a run that waits for a person or was interrupted.
 
         Args:
             session: The run's session.
-            approvals: By call id: `True` approves, `False` refuses, and a string refuses with that reason.
+            approvals: By call id: an `Approve`, a `Refuse` or an `Answer`. `True` approves, `False` refuses, and a
+                string refuses with that reason.
             **kwargs: As for `run`.
         """
         if not isinstance(approvals, Mapping | None):
@@ -106,19 +142,24 @@ class BaseAgent(Closing):
 
     @overload
     def stream(
-        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentStream[T]: ...
     @overload
     def stream(
-        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentStream: ...
     def stream(self, input: Input, **kwargs: Any) -> AgentStream:
         """`run` with a listener: `async with agent.stream(...) as stream`, then `async for update in stream`."""
-        return AgentStream(lambda emit: self.run(input, emit=emit, **kwargs))
+        return AgentStream(lambda emit: self.run(input, emit=emit, **kwargs), kwargs.get("output_type"))
 
     @overload
     def stream_resume(
-        self, session: str, approvals: Approvals | None = None, *, output_type: type[T], **kwargs: Unpack[RunArguments]
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: type[T],
+        **kwargs: Unpack[RunArguments[Deps]],
     ) -> AgentStream[T]: ...
     @overload
     def stream_resume(
@@ -127,19 +168,19 @@ class BaseAgent(Closing):
         approvals: Approvals | None = None,
         *,
         output_type: Any = None,
-        **kwargs: Unpack[RunArguments],
+        **kwargs: Unpack[RunArguments[Deps]],
     ) -> AgentStream: ...
     def stream_resume(self, session: str, approvals: Approvals | None = None, **kwargs: Any) -> AgentStream:
         """`resume` with a listener."""
-        return AgentStream(lambda emit: self.resume(session, approvals, emit=emit, **kwargs))
+        return AgentStream(lambda emit: self.resume(session, approvals, emit=emit, **kwargs), kwargs.get("output_type"))
 
     @overload
     def run_sync(
-        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: type[T], session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentResponse[T]: ...
     @overload
     def run_sync(
-        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments]
+        self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentResponse: ...
     def run_sync(self, input: Input, **kwargs: Any) -> AgentResponse:
         """`run` for scripts, on an event loop of its own."""
@@ -163,15 +204,31 @@ class BaseAgent(Closing):
             response = await self.resume(kwargs.pop("session", None), ctx.approvals, context=ctx, **kwargs)
         return response
 
-    def with_middleware(self, *middleware: Middleware[AgentContext, AgentResponse]) -> BaseAgent:
+    def with_middleware(self, *middleware: Middleware[AgentContext, AgentResponse]) -> BaseAgent[Deps]:
         """A new agent that is this one inside more middleware."""
         return _WrappedAgent(self, middleware)
 
     def as_tool(
-        self, *, name: str | None = None, description: str | None = None, **settings: Unpack[ToolSettings]
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        output_type: Any = None,
+        keep_session: bool = False,
+        **settings: Unpack[ToolSettings],
     ) -> Tool:
-        """This agent as a tool for another. Each call is a new conversation, with the caller's `user` and `deps`."""
-        return AgentTool(self, name or self.name, description or self.description, **settings)
+        """This agent as a tool for another. It gets the caller's `user`, `deps` and state, and saves its steps there.
+
+        Args:
+            name: In place of the agent's.
+            description: In place of the agent's.
+            output_type: What the tool returns, in place of text.
+            keep_session: Whether all calls from one session are one conversation. Otherwise each is a new one.
+            **settings: As for any tool.
+        """
+        return AgentTool(
+            self, name or self.name, description or self.description, output_type, keep_session, **settings
+        )
 
     async def aclose(self) -> None:
         """Close the client's connections. Toolsets and context providers stay their maker's."""
@@ -187,21 +244,29 @@ class BaseAgent(Closing):
         return _with_output(response, ctx.output_type)
 
 
-class _WrappedAgent(BaseAgent):
+class _WrappedAgent(BaseAgent[Any]):
     def __init__(self, agent: BaseAgent, middleware: Iterable[Middleware[AgentContext, AgentResponse]]) -> None:
         # No telemetry layer: the wrapped agent has its own.
         self.name, self.description = agent.name, agent.description
         self._stack = AgentMiddlewareLayer(agent, middleware)
         self._agent = agent
 
+    @cached_property
+    def history(self) -> HistoryProvider:
+        return self._agent.history
+
+    async def pending(self, session: str, *, user: str | None = None) -> Sequence[PendingCall]:
+        return await self._agent.pending(session, user=user)
+
+    async def get_state(self, session: str, *, user: str | None = None) -> dict[str, Any]:
+        return await self._agent.get_state(session, user=user)
+
     def __getattr__(self, name: str) -> Any:
-        """What only some agents have and does not run them, which would bypass the middleware."""
-        if name not in ("history", "pending"):
-            raise AttributeError(f"An agent made by with_middleware has no {name!r}. Use the original for that.")
-        return getattr(self._agent, name)
+        """Other methods of the wrapped agent might run it, and so bypass the middleware."""
+        raise AttributeError(f"An agent made by with_middleware has no {name!r}. Use the original for that.")
 
 
-_CALLERS_FIELDS = ("session", "user", "deps", "options", "output_type", "emit")
+_CALLERS_FIELDS = ("session", "user", "deps", "options", "output_type", "emit", "nested")
 
 
 def _context(kwargs: dict[str, Any], **fields: Any) -> AgentContext:
@@ -215,12 +280,16 @@ def _context(kwargs: dict[str, Any], **fields: Any) -> AgentContext:
         raise TypeError("output_type= takes a type, such as a pydantic model, and not a schema or an instance.")
     if not isinstance(kwargs.get("options"), ChatOptions | None):
         raise TypeError("options= takes a ChatOptions, such as ChatOptions(temperature=0).")
-    return base.replace(**kwargs, **fields)
+    ctx = base.replace(**kwargs, **fields, run=base.run)
+    if base.messages and FROM_AGENT in base.messages[0].metadata:  # An override of `run` got the input as plain text.
+        return ctx.replace(messages=[message.with_metadata(**{FROM_AGENT: True}) for message in ctx.messages])
+    return ctx
 
 
 def _as_typed(messages: Any) -> Input:
     """A lone text as the string that it began as, which is what an override of `run` expects."""
-    if len(messages) == 1 and not messages[0].metadata and messages[0] == Message("user", messages[0].text):
+    is_plain = len(messages) == 1 and messages[0].metadata.keys() <= {FROM_AGENT}
+    if is_plain and messages[0] == Message("user", messages[0].text):
         messages = messages[0].text
     input: Input = messages
     return input

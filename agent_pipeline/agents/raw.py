@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from ..chat.run import Run
-from ..contracts.context_provider import ContextProvider, acts_between_steps, as_chat_context, run_with_providers
+from ..contracts.answers import recorded_answer
+from ..contracts.context_provider import (
+    ContextProvider,
+    acts_between_steps,
+    as_chat_context,
+    checked,
+    run_with_providers,
+)
 from ..contracts.contexts import AgentContext, ChatContext
 from ..contracts.protocols import SupportsChatGetResponse
-from ..sessions.approvals import check_decisions
+from ..handles.run import Run
 from ..sessions.history import HistoryProvider
-from ..sessions.in_memory import InMemoryHistoryProvider
-from ..sessions.journal import Journal, check_owner, open_journal
-from ..sessions.pairing import last_input
+from ..sessions.in_memory import default_history
+from ..sessions.layer import SessionLayer
 from ..tools.collection import ToolSource, as_tools, is_toolset
-from ..values.errors import SessionError
 from ..values.interruptions import attach_work
 from ..values.messages import Message
 from ..values.options import NO_OPTIONS, ChatOptions
 from ..values.parts import ToolCall
 from ..values.responses import AgentResponse
-
-PRIVATE_SESSION = "tool"
 
 
 class RawAgent:
@@ -43,62 +45,58 @@ class RawAgent:
         tools = tuple(tools)
         fixed = as_tools(source for source in tools if not is_toolset(source))
         self._tools = tools if any(map(is_toolset, tools)) else fixed
-        self._providers = with_history(context_providers, InMemoryHistoryProvider())
+        self._providers = with_history(context_providers, default_history())
         self.history = next(p for p in self._providers if isinstance(p, HistoryProvider))
-        self._stepwise = [provider for provider in self._providers if acts_between_steps(provider)]
-        self._compacts = any(provider.summarizes_history for provider in self._providers)
+        self._hooks = [partial(_before_model_call, p) for p in self._providers if acts_between_steps(p)]
+        self._summarizes = any(provider.summarizes_history for provider in self._providers)
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Carry out one run, in its session if it has one."""
-        if ctx.session is None and ctx._history is None:
-            if ctx.approvals is not None:
-                raise SessionError("Only a run with a session can be resumed.")
-            return await self._respond(ctx, None, self._providers, ())
-        store, session = ctx._history or self.history, ctx.session or PRIVATE_SESSION
-        async with open_journal(store, session, ctx.user, whole=not self._compacts) as journal:
-            steps: Sequence[Message] = ()
-            if ctx.approvals is None:
-                earlier = journal.begin_run(ctx.messages)
-            else:
-                earlier, input, steps = _split_at_last_input(journal)
-                check_decisions(ctx.approvals, journal.pending())
-                ctx = ctx.replace(messages=input)
-            providers = list(self._providers)
-            providers.insert(providers.index(self.history), _Earlier(earlier))
-            return await self._respond(ctx, journal, providers, steps)
-
-    async def pending(self, session: str, user: str | None = None) -> tuple[ToolCall, ...]:
-        """The calls that wait for approval. This runs nothing, and does not wait for the session's turn."""
-        stored = await self.history.get_session(session)
-        check_owner(stored, session, user)
-        return tuple(Journal(self.history, session, user, stored).pending())
-
-    async def _respond(
-        self, ctx: AgentContext, journal: Journal | None, providers: Sequence[ContextProvider], steps: Sequence[Message]
-    ) -> AgentResponse:
-        chat = as_chat_context(ctx)
-        chat = chat.replace(
-            instructions=self._instructions, tools=self._tools, options=self._options.overridden_by(ctx.options)
-        ).add(instructions=ctx.added_instructions, tools=ctx.added_tools)
+        if (run := ctx.run) is None or run.agent is not self:  # Stacked by hand, with no session layer of its own.
+            return await SessionLayer(self, self.history).respond(ctx)
+        if not self._summarizes:
+            await run.session.load_all()
+        earlier, _, steps = run.session.split()
+        chat = as_chat_context(ctx).replace(
+            instructions=self._instructions,
+            tools=self._tools,
+            options=self._options.overridden_by(ctx.options),
+            run=run,
+        )
+        chat = chat.add(instructions=ctx.added_instructions, tools=ctx.added_tools)
         if steps:
             chat = chat.replace(messages=(*chat.messages, *steps))
-        run = Run(journal, ctx.approvals, self._stepwise)
+        providers = list(self._providers)
+        if earlier:
+            providers.insert(providers.index(self.history), _Earlier(earlier))
         run.client = self.inner
+        run.loop.status, run.loop.tools, run.loop.before_model_call = "reserved", chat.tools, self._hooks
         return await run_with_providers(providers, chat, partial(self._call_client, run))
 
+    async def pending(self, session: str, user: str | None = None) -> tuple[ToolCall, ...]:
+        """The calls that wait for a person. This runs nothing, and does not wait for the session's turn."""
+        return await SessionLayer(self, self.history).pending(session, user)
+
     async def _call_client(self, run: Run, ctx: ChatContext) -> AgentResponse:
+        run.loop.status, run.loop.tools = "free", ctx.tools
         try:
-            run.cite(ctx.sources)
-            response = await self.inner.get_response(ctx.replace(_run=run))
-            if not run.messages and response.messages:  # The client has no tool loop to record its steps.
-                await run.record(*response.messages)
+            answer = await recorded_answer(self.inner, self.inner.get_response, ctx.replace(run=run))
+            if not run.messages and answer.messages:  # The client has no tool loop to save its steps.
+                await run.session.save(answer.messages)
         except BaseException as error:
             attach_work(error, run.response())
             raise
-        if list(response.messages) != run.messages:  # A layer outside the loop has rewritten them.
-            run.messages, run.output = list(response.messages), None
-        run.usage, run.finish_reason = response.usage, response.finish_reason
-        return run.response()
+        finally:
+            run.loop.status = "reserved"
+        run.finish_reason = answer.finish_reason
+        response = run.response()
+        if answer.messages != response.messages:  # A layer outside the loop has rewritten them.
+            return response.replace(messages=answer.messages, output=None)
+        return response
+
+
+async def _before_model_call(provider: ContextProvider, ctx: ChatContext) -> ChatContext:
+    return checked(await provider.before_model_call(ctx), provider)
 
 
 def with_history(providers: Iterable[ContextProvider], default: HistoryProvider) -> tuple[ContextProvider, ...]:
@@ -120,12 +118,3 @@ class _Earlier(ContextProvider):
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
         return ctx.replace(messages=(*self._messages, *ctx.messages))
-
-
-def _split_at_last_input(journal: Journal) -> tuple[list[Message], list[Message], list[Message]]:
-    """The history before the interrupted run, that run's input, and its steps."""
-    messages = journal.messages
-    if not messages:
-        raise SessionError(f"Session {journal.session!r} has nothing to resume. Start it with run().")
-    start, end = last_input(messages)
-    return messages[:start], messages[start:end], messages[end:]

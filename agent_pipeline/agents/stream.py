@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Generic, Self
+from dataclasses import replace
+from typing import Any, Generic, Self
 
 from ..contracts.cancellation import uninterrupted
 from ..middleware.relay import Relay
 from ..values.errors import AgentError
 from ..values.interruptions import work_done
-from ..values.responses import AgentResponse, Emit, Output_co, Update
+from ..values.output import output_format
+from ..values.parts import Text, ToolCall, ToolResult
+from ..values.responses import END_OF_TEXT, AgentResponse, Emit, Output_co, Update
 
 # How far the run may get ahead of its listener. Up to here, updates pass without a task switch for each.
 _BACKLOG = 64
@@ -23,8 +26,11 @@ class AgentStream(Generic[Output_co]):
     The run has a task of its own, so no cancel scope or span stays open in the listener's task.
     """
 
-    def __init__(self, run: Callable[[Emit], Awaitable[AgentResponse[Output_co]]]) -> None:
+    def __init__(self, run: Callable[[Emit], Awaitable[AgentResponse[Output_co]]], output_type: Any = None) -> None:
         self._run = run
+        self._output_type = output_type
+        self._answer: list[str] = []
+        self._restarting: set[object] = set()
         self._task: asyncio.Task[None] | None = None
         self._backlog: deque[Update] = deque()
         self._has_news = asyncio.Event()
@@ -39,6 +45,11 @@ class AgentStream(Generic[Output_co]):
         if self._response is None:
             raise AgentError("The run has not ended. Read the stream to its end, or leave its block, first.")
         return self._response
+
+    @property
+    def partial(self) -> Any:
+        """The structured output so far, as plain JSON values. It is `None` at first, and starts anew with a repair."""
+        return output_format(self._output_type).parse_partial("".join(self._answer)) if self._answer else None
 
     async def __aenter__(self) -> Self:
         if self._task:
@@ -68,7 +79,13 @@ class AgentStream(Generic[Output_co]):
             self._has_room.set()
             self._has_news.clear()
             await self._has_news.wait()
-        return self._backlog.popleft()
+        update = self._backlog.popleft()
+        if self._output_type is not None and not (update.path or update.call_ids):
+            if update.restarts or isinstance(update.part, ToolCall | ToolResult):
+                self._answer.clear()
+            if isinstance(update.part, Text):
+                self._answer.append(update.part.text)
+        return update
 
     async def _produce(self) -> None:
         relay = Relay(self._put)
@@ -84,6 +101,13 @@ class AgentStream(Generic[Output_co]):
     async def _put(self, update: Update) -> None:
         if self._is_left:  # Something swallowed the cancellation, and would wait for room for ever.
             raise asyncio.CancelledError
+        if update.part is END_OF_TEXT:  # It holds nothing, so the next update tells of a restart in its place.
+            if update.restarts:
+                self._restarting.add((update.path, update.call_ids))
+            return
+        if self._restarting and (update.path, update.call_ids) in self._restarting:
+            self._restarting.remove((update.path, update.call_ids))
+            update = replace(update, restarts=True)
         if not self._backlog:
             self._has_news.set()
         self._backlog.append(update)

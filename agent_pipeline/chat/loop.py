@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import os
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..contracts.context_provider import checked
+from ..contracts.answers import recorded_answer
 from ..contracts.contexts import ChatContext, FunctionContext
-from ..contracts.protocols import SupportsChatGetResponse
-from ..middleware.marks import Middleware
+from ..contracts.middleware import Middleware
+from ..contracts.protocols import SupportsChatGetResponse, layers_of
+from ..handles.meter import Meter
+from ..handles.run import Run
 from ..middleware.relay import Relay
-from ..sessions.pairing import REPAIR, last_turn, paired
-from ..values.errors import AgentError, LimitError, ModelError
+from ..tools.tool import Tool
+from ..values.errors import AgentError
 from ..values.interruptions import attach_work
-from ..values.messages import Message
 from ..values.options import Limits
-from ..values.parts import Part, ToolCall, ToolResult
+from ..values.output import OutputRepair
+from ..values.parts import ToolResult
 from ..values.responses import ChatResponse
-from .invoker import Invoker
-from .run import Run
-from .turn import TURN_ID, ToolTurn
-
-_MOST_REPAIRS = 2
+from .invoker import ToolInvoker
 
 
 class FunctionInvocationLayer:
@@ -38,154 +36,107 @@ class FunctionInvocationLayer:
         middleware = tuple(middleware)
         self.inner = inner
         self._has_guards = bool(middleware or limits)
-        self._invoker = Invoker(middleware, limits or Limits())
+        guards_text = any(getattr(layer, "guards_text", False) for layer in layers_of(inner))
+        self._invoker = ToolInvoker(middleware, limits, guards_text=guards_text)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Return every message of the loop, with the usage of all its model calls."""
-        run = ctx._run or Run()
-        if run.in_loop:
-            return await self._yield_to_outer_loop(ctx)
-        run.in_loop = True
+        run = ctx.run or Run()
+        if run.loop.status == "reserved" and not any(tool in run.loop.tools for tool in ctx.tools):
+            run = Run(meter=Meter(run.meter))  # A context provider has a question of its own for a model.
+        elif run.loop.status != "free":
+            return await self._leave_tools_to_the_run(ctx)
+        run.loop.status, run.loop.is_ending = "running", False
+        run.meter.limits = self._invoker.limits.within(run.meter.limits)
         try:
             await _Loop(self.inner, self._invoker, ctx, run).finish()
         except AgentError as error:
             attach_work(error, run.response())
             raise
         finally:
-            run.in_loop = False
-        return ChatResponse(run.messages, usage=run.usage, finish_reason=run.finish_reason)
+            run.loop.status = "free"
+        charges = tuple(run.meter.charges)
+        response = ChatResponse(
+            run.messages, usage=run.meter.usage, finish_reason=run.finish_reason, charges=charges, tools=ctx.tools
+        )
+        if ctx.answers is not None:
+            ctx.answers.append(response)
+        return response
 
-    async def _yield_to_outer_loop(self, ctx: ChatContext) -> ChatResponse:
-        """If this loop ran the tools, the outer loop's middleware would never see them."""
+    async def _leave_tools_to_the_run(self, ctx: ChatContext) -> ChatResponse:
+        """If this second loop ran the tools, the middleware of the run's own loop would never see them."""
         if self._has_guards:
             raise ValueError(
                 "A tool loop with function middleware or limits is wrapped in another, where they cannot apply. "
                 "Give them to the agent, give the agent the ChatClient itself, or pass wrap_client=False."
             )
-        return await self.inner.get_response(ctx)
+        return await recorded_answer(self.inner, self.inner.get_response, ctx)
 
 
 class _Loop:
-    def __init__(self, client: SupportsChatGetResponse, invoker: Invoker, ctx: ChatContext, run: Run) -> None:
+    def __init__(self, client: SupportsChatGetResponse, invoker: ToolInvoker, ctx: ChatContext, run: Run) -> None:
         self._client = client
         self._invoker = invoker
         self._run = run
         self._relay = Relay.over(ctx.emit) if ctx.emit else None
-        self._ctx = ctx.replace(emit=self._relay, _run=run)
-        self._messages = list(paired(ctx.messages))
-        self._call_ids: set[str] | None = None
-        self._repairs = 0
+        self._ctx = ctx.replace(emit=self._relay, run=run, answers=None)
+        self._prepared: Sequence[Tool] = ()
 
     async def finish(self) -> None:
-        run = self._run
-        answer = await self._resume() if run.decisions is not None else None
-        while not run.pending and (answer is None or await self._ask_for_repair(answer)):
-            answer = await self._step()
+        run, repair = self._run, OutputRepair(self._ctx.output_type)
+        # Providers may offer the tools that a resumed run is to call.
+        tools = (await self._prepare_call()).tools if run.decisions is not None and run.session.unanswered() else None
+        resumed = self._ctx if tools is None else self._ctx.replace(tools=tools)
+        self._ctx = self._ctx.replace(messages=await self._invoker.resume_calls(resumed))
+        while True:
+            while not run.loop.is_ending:
+                await self._step()
+            is_answered = not run.pending and not (run.messages and run.messages[-1].role == "tool")
+            if self._ctx.output_type is None or not (is_answered and await self._ask_for_repair(repair)):
+                return
+            run.loop.is_ending = False
 
-    async def _step(self) -> str | None:
-        """One model call and its tool calls. Returns the answer, if that ends the run."""
+    async def _step(self) -> None:
+        """One model call and its tool calls."""
+        run, ctx = self._run, self._ctx
+        if ctx.options.tool_choice not in (None, "auto", "none") and run.messages and run.messages[-1].role == "tool":
+            # A forced choice holds for one turn, or the model could never answer.
+            self._ctx = ctx = ctx.replace(options=replace(ctx.options, tool_choice=None))
+        run.meter.count_model_call()
         since = len(self._relay.sent) if self._relay else 0
-        response = await self._call_model()
-        messages = self._with_unique_call_ids(response.messages)
-        self._messages += messages
-        if not any(message.tool_calls for message in messages):
-            await self._run.record(*messages)
-            await self._announce(since, messages)
-            return response.text
-        turn = ToolTurn(self._invoker, self._ctx, self._run, messages[-1])
-        await turn.begin(messages, cut_off=response.finish_reason not in ("stop", "tool_calls"))
-        await self._announce(since, messages)
-        return await self._complete(turn)
-
-    async def _resume(self) -> str | None:
-        run = self._run
-        assert run.journal is not None  # The agent resumes only sessions.
-        message, results = last_turn(run.journal.messages)
-        if message is None:
-            return None
-        if not message.tool_calls:  # The run had finished, though its caller may never have heard.
-            run.messages.append(message)
-            return message.text
-        await self._prepare_call()  # For the tools that providers offer.
-        while self._messages and self._messages[-1].role == "tool":
-            self._messages.pop()
-        turn = ToolTurn(self._invoker, self._ctx, run, message)
-        await turn.resume(results)
-        return await self._complete(turn)
-
-    async def _complete(self, turn: ToolTurn) -> str | None:
-        self._messages += await turn.run_calls()
-        if self._ctx.options.tool_choice not in (None, "auto", "none"):  # Or the model could never answer.
-            self._ctx = self._ctx.replace(options=replace(self._ctx.options, tool_choice=None))
-        if (answer := turn.final_answer()) is not None:
-            self._run.finish_reason = "stop"
-            await self._append(Message("assistant", answer))
-        return answer
-
-    async def _call_model(self) -> ChatResponse:
-        run, limits = self._run, self._invoker.limits
-        if limits.model_calls is not None and run.model_calls >= limits.model_calls:
-            raise LimitError(f"The run reached its limit of {limits.model_calls} model calls: Limits(model_calls=).")
-        if limits.tokens is not None and run.usage.total_tokens >= limits.tokens:
-            raise LimitError(f"The run reached its limit of {limits.tokens} tokens: Limits(tokens=).")
-        run.model_calls += 1
-        ctx = await self._prepare_call()
-        usage = run.usage
-        response = await self._client.get_response(ctx)
-        if run.usage is usage:  # Otherwise the middleware layer has counted each attempt.
-            run.usage += response.usage
-        run.finish_reason = response.finish_reason
-        return response
+        response = await recorded_answer(self._client, self._client.get_response, await self._prepare_call())
+        run.meter.check_prices()
+        if self._relay:  # The calls are announced once they are saved.
+            await self._relay.settle(since, response.messages, "The chat client", calls=False)
+        self._ctx = ctx.replace(messages=await self._invoker.take_answer(ctx, response))
+        if not response.tool_calls:
+            run.loop.end()
 
     async def _prepare_call(self) -> ChatContext:
-        ctx = self._ctx.replace(messages=self._messages)
-        for provider in self._run.providers:
-            ctx = checked(await provider.before_model_call(ctx), provider)
-        self._run.offer(ctx)
+        ctx = await self._with_prepared_tools(self._ctx)
+        for hook in self._run.loop.before_model_call:
+            ctx = await self._with_prepared_tools(await hook(ctx))
         return ctx
 
-    def _with_unique_call_ids(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """Some servers give no id, or the same on every turn, and an old approval must never fit a new call."""
-        if not any(message.tool_calls for message in messages):
-            return messages
-        if self._call_ids is None:
-            self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
-            self._call_ids.update(self._run.journal.state.get("spent", ()) if self._run.journal else ())
-        ids = self._call_ids
+    async def _with_prepared_tools(self, ctx: ChatContext) -> ChatContext:
+        if ctx.tools is not self._prepared:
+            if unprepared := [tool for tool in ctx.tools if not tool.is_prepared]:
+                await asyncio.to_thread(_prepare_all, unprepared)
+            self._prepared = ctx.tools
+        return ctx
 
-        def unique(part: Part) -> Part:
-            if isinstance(part, ToolCall):
-                if not part.id or part.id in ids:
-                    part = replace(part, id=f"call_{os.urandom(12).hex()}")
-                ids.add(part.id)
-            return part
-
-        # The parts of a response with calls form one message, which the results will follow.
-        parts = [unique(part) for message in messages for part in message.parts]
-        return [Message("assistant", parts, metadata={**messages[-1].metadata, TURN_ID: os.urandom(12).hex()})]
-
-    async def _ask_for_repair(self, answer: str) -> bool:
-        if (output_format := self._ctx.output_format) is None:
+    async def _ask_for_repair(self, repair: OutputRepair) -> bool:
+        run = self._run
+        if (request := repair.request_for(ChatResponse(run.messages, finish_reason=run.finish_reason))) is None:
+            run.output = repair.output
             return False
-        try:
-            self._run.output = output_format.parse(answer)
-        except ValueError as error:
-            if self._repairs == _MOST_REPAIRS or self._run.finish_reason != "stop":
-                raise ModelError(
-                    f"The model gave no valid {output_format.name} after {self._repairs} repairs "
-                    f"(finish reason: {self._run.finish_reason}): {error}"
-                ) from None
-            self._repairs += 1
-            request = f"That answer is not valid: {error}\nAnswer again, with only JSON that fits the schema."
-            await self._append(Message("user", request, metadata={REPAIR: True}))
-            return True
-        return False
-
-    async def _append(self, message: Message) -> None:
-        self._messages.append(message)
-        await self._run.record(message)
-        await self._announce(len(self._relay.sent) if self._relay else 0, [message])
-
-    async def _announce(self, since: int, messages: Sequence[Message]) -> None:
+        self._ctx = self._ctx.replace(messages=(*self._ctx.messages, request))
+        await run.session.save([request])
         if self._relay:
-            await self._relay.settle(since, messages, "The chat client")
+            await self._relay.settle(len(self._relay.sent), [request], "The chat client")
+        return True
+
+
+def _prepare_all(tools: Iterable[Tool]) -> None:
+    for tool in tools:
+        tool.prepare()

@@ -1,4 +1,4 @@
-"""From `"openai:gpt-4o"` to a client, by entry point."""
+"""From `"openai:<model>"` to a client, by entry point."""
 
 from ..contracts.protocols import SupportsChatGetResponse
 
@@ -6,11 +6,12 @@ ENTRY_POINT_GROUP = "agent_pipeline.clients"
 
 
 def as_client(client: SupportsChatGetResponse | str) -> SupportsChatGetResponse:
+    """The client for a model string, or the client itself."""
     if isinstance(client, str):
         return _from_string(client)
     if isinstance(client, type) or not hasattr(client, "get_response"):
         kind = f"the class {client.__name__}" if isinstance(client, type) else type(client).__name__
-        raise TypeError(f"A client is a string such as 'openai:gpt-4o' or an object with get_response(), not {kind}.")
+        raise TypeError(f"A client is a string such as 'openai:<model>' or an object with get_response(), not {kind}.")
     return client
 
 

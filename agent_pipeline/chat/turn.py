@@ -1,4 +1,4 @@
-"""The tool calls of one model response: which run, which are refused, and which wait for approval.
+"""The tool calls of one model response: which run, which are refused, and which wait for a person.
 
 The order of the writes is what makes a crash safe. A call is marked as waiting before it is stored, a refusal is
 stored before its mark is lifted, and an approved call loses its mark before it runs.
@@ -6,44 +6,87 @@ stored before its mark is lifted, and an approved call loses its mark before it 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from hashlib import blake2s
+from typing import Any
 
 from ..contracts.cancellation import all_or_none
-from ..contracts.contexts import ChatContext, FunctionContext
-from ..sessions.approvals import Suspended, Suspension, Waiting, decisions_within, pending_calls, refusal
-from ..sessions.pairing import unknown_outcome
-from ..tools.tool import Tool, ToolContext
-from ..values.errors import LimitError, SessionError, ToolError
+from ..contracts.contexts import FunctionContext
+from ..handles.run import Run
+from ..handles.state import State
+from ..handles.waiting import SPENT_IDS_KEPT, Mark, calls_within, mark_for, pending_calls
+from ..sessions.layer import cannot_wait
+from ..tools.tool import Tool, ToolContext, under_call
+from ..values.decisions import (
+    Answer,
+    Approve,
+    PendingCall,
+    Refuse,
+    Suspended,
+    as_decision,
+    decision_from_dict,
+    decision_to_dict,
+    refusal,
+)
+from ..values.errors import DecisionError, LimitError, ToolError
 from ..values.messages import Message
-from ..values.parts import ToolCall, ToolResult
-from ..values.responses import Update
-from .invoker import Invoker
-from .run import Run
+from ..values.pairing import last_turn, unknown_outcome
+from ..values.parts import JsonText, Text, ToolCall, ToolResult
+from ..values.responses import Emit, Update
+from .call_pipeline import CallPipeline
 
 TURN_ID = "turn_id"
 """The key, in the metadata of a message with calls, of the random value that their idempotency keys come from."""
+IS_JSON = "is_json"
+"""The key, in the metadata of a result for code, that says that its text is the JSON of a value."""
 _MOST_NAMES_LISTED = 100
+_LARGEST_KEPT_SCHEMA = 4000
 
 
 class ToolTurn:
-    def __init__(self, invoker: Invoker, ctx: ChatContext, run: Run, message: Message) -> None:
-        self._invoker = invoker
-        self._ctx = ctx
-        self._run = run
+    """Carries out the calls of `message`, and saves them and their results in `caller.steps`.
+
+    Args:
+        caller: What the contexts of the calls are derived from.
+        announce: Takes each result as an update.
+        is_for_code: Whether code reads the results, and no model.
+
+    Attributes:
+        pending: The calls that wait for a person, once `run_calls` has returned.
+    """
+
+    def __init__(
+        self,
+        pipeline: CallPipeline,
+        caller: ToolContext,
+        message: Message,
+        tools: Sequence[Tool],
+        announce: Emit | None,
+        *,
+        is_for_code: bool = False,
+    ) -> None:
+        assert caller.run is not None
+        self.pending: list[PendingCall] = []
+        self._pipeline, self._caller, self._announce, self._is_for_code = pipeline, caller, announce, is_for_code
+        self._run: Run = caller.run
+        self._session = caller.steps
         self._calls = message.tool_calls
-        self._id = message.metadata.get(TURN_ID, ctx.session)
+        self._id = message.metadata.get(TURN_ID, caller.session)
         self._was_admitted = TURN_ID in message.metadata
-        self._tools = {tool.name: tool for tool in run.offered}
+        self._tools = {tool.name: tool for tool in tools}
         self._results: dict[str, Message] = {}
         self._unannounced: list[Message] = []
-        self._waiting: Waiting = {}
-        self._ready: list[tuple[ToolCall, Suspension | None]] = []
+        self._marks: dict[str, Mark] = {}
+        self._decided: dict[str, Any] = {}
+        self._before_resume: tuple[Mapping[str, Mark], Mapping[str, Any]] = {}, {}
+        self._ready: list[ToolCall] = []
+        self._has_new_marks = False
         self._stop: Exception | None = None
 
-    async def begin(self, messages: Sequence[Message], *, cut_off: bool) -> None:
+    async def begin(self, messages: Sequence[Message], *, cut_off: bool = False) -> None:
         """Decide on each new call, and save the model's messages together with the refusals."""
         refused = []
         for call in self._calls:
@@ -52,129 +95,226 @@ class ToolTurn:
                     raise ToolError("The answer was cut off in this call, so it did not run. Try a shorter one.")
                 self._admit(call)
             except ToolError as error:
-                refused.append(ToolResult(call.id, str(error), is_error=True))
-        # Calls that this run's input refuses stay marked, since the refusals are only now about to be stored.
-        await self._save_waiting(self._run.journal.waiting() if self._run.journal else None)
-        await self._run.record(*messages, *self._note(refused))
+                refused.append(self._note(ToolResult(call.id, str(error), is_error=True)))
+        # Calls that this run's input refuses stay marked, since those refusals are only now about to be stored.
+        await self._save_marks(self._session.marks())
+        await self._session.save([*messages, *refused])
 
     def _admit(self, call: ToolCall) -> None:
-        tool, counts, limit = self._tool(call), self._run.tool_calls, self._invoker.limits.tool_calls
-        if isinstance(call.arguments, str):
-            raise ToolError("The arguments are not a valid JSON object, so the tool did not run. Call it again.")
-        if limit is not None and counts.total() >= limit:
-            self._stop = LimitError(f"The run reached its limit of {limit} tool calls: Limits(tool_calls=).")
-            raise ToolError("The run reached its limit of tool calls, so this one did not run.")
-        if tool.max_calls is not None and counts[tool.name] >= tool.max_calls:
-            raise ToolError(f"{tool.name} may be called at most {tool.max_calls} times in a run, so it did not run.")
-        if tool.requires_approval and tool.needs_approval(deepcopy(call.arguments)):
-            self._waiting[call.id] = None
-        else:
-            self._ready.append((call, None))
-        counts[tool.name] += 1
-
-    def _tool(self, call: ToolCall) -> Tool:
-        if call.name not in self._tools:
+        meter = self._run.meter
+        if (tool := self._tools.get(call.name)) is None:
             names = ", ".join(list(self._tools)[:_MOST_NAMES_LISTED]) or "none"
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
-        return self._tools[call.name]
+        if isinstance(call.arguments, str):
+            raise ToolError("The arguments are not a valid JSON object, so the tool did not run. Call it again.")
+        try:
+            meter.check_tool_call()
+        except LimitError as error:
+            self._stop = error
+            raise ToolError("The run reached its limit of tool calls, so this one did not run.") from None
+        if tool.max_calls is not None and meter.tool_calls[tool.name] >= tool.max_calls:
+            raise ToolError(f"{tool.name} may be called at most {tool.max_calls} times in a run, so it did not run.")
+        if _must_wait(tool, call):
+            self._marks[call.id] = _mark(tool)
+        else:
+            self._ready.append(call)
+        meter.count_tool_call(tool.name)
 
-    async def resume(self, results: Mapping[str, ToolResult]) -> None:
+    async def resume(self) -> None:
         """Decide on the stored calls that have no result, by the decisions that the run was resumed with."""
-        journal, decisions = self._run.journal, self._run.decisions
-        assert journal is not None
-        assert decisions is not None
-        self._results = {call_id: Message("tool", result) for call_id, result in results.items()}
-        waiting, closed = journal.waiting(), []
-        for call in journal.unanswered():
-            suspension = waiting.get(call.id)
-            if call.id not in waiting:
-                if self._may_run_again(call):
-                    self._ready.append((call, None))
-                else:
-                    closed.append(unknown_outcome(call))
-            elif suspension and (inner := decisions_within(call, suspension, decisions)):
-                self._ready.append((call, replace(suspension, decisions=inner)))
-            elif call.id not in decisions:
-                self._waiting[call.id] = suspension
-            elif decisions[call.id] is True:
-                self._ready.append((call, None))
+        session = self._session
+        self._results = _results_so_far(session.messages)
+        marks, decided = self._before_resume = session.marks(), session.notes.get("decided", {})
+        closed: list[Message | None] = []
+        for call in session.unanswered():
+            if call.id in decided:
+                self._decided[call.id] = deepcopy(decided[call.id])
+            if call.id not in marks:
+                closed.append(self._resume_cut_off(call))
+            elif (within := calls_within(marks[call.id])) is not None:
+                await self._resume_suspended(call, marks[call.id], within)
             else:
-                closed.append(refusal(call, decisions[call.id]))
-        if absent := [call.name for call, _ in self._ready if call.name not in self._tools]:
-            raise SessionError(f"This agent has no tool {absent[0]!r} to resume with. The call stays pending.")
-        self._run.tool_calls.update(call.name for call, _ in self._ready)
-        if closed:
-            await self._run.record(*self._note(closed))
-        await self._save_waiting()
+                closed.append(self._resume_waiting(call, marks[call.id]))
+        if absent := [call.name for call in self._ready if call.name not in self._tools]:
+            raise DecisionError(f"This agent has no tool {absent[0]!r} to resume with. The call stays pending.")
+        for call in self._ready:
+            self._run.meter.count_tool_call(call.name)
+        if results := [message for message in closed if message]:
+            await session.save(results)
+        await self._save_marks()
 
-    def _may_run_again(self, call: ToolCall) -> bool:
-        """A call that was put in the store from outside has no mark, which must not pass for an approval."""
+    def _resume_cut_off(self, call: ToolCall) -> Message | None:
+        """A call without a mark may have begun. If it was copied from elsewhere, nobody may have approved it."""
         tool = self._tools.get(call.name)
-        if tool is None or isinstance(call.arguments, str):
-            return False
-        return tool.idempotent and (self._was_admitted or not tool.requires_approval)
+        if tool is None or isinstance(call.arguments, str) or not (tool.idempotent or tool.resumable or tool.external):
+            return self._note(unknown_outcome(call))
+        was_asked = call.id in self._decided or (call.id in self._session.notes.get("spent", ()) and not tool.external)
+        try:
+            must_wait = not was_asked and _must_wait(tool, call)
+        except ToolError as error:
+            return self._note(ToolResult(call.id, str(error), is_error=True))
+        if not must_wait and (self._was_admitted or not tool.requires_approval):
+            self._ready.append(call)
+        elif self._was_admitted:
+            self._marks[call.id] = _mark(tool)
+        else:
+            return self._note(unknown_outcome(call))
+        return None
+
+    def _resume_waiting(self, call: ToolCall, mark: Mark) -> Message | None:
+        if call.id not in self._caller.decisions:
+            self._marks[call.id] = mark
+            return None
+        decision = as_decision(self._caller.decisions[call.id])
+        self._decided[call.id] = decision_to_dict(decision)
+        if isinstance(decision, Refuse):
+            return self._note(refusal(call, decision.reason))
+        if tool := self._tools.get(call.name):
+            _check_fit(tool, call, decision_from_dict(self._decided[call.id]))
+        self._ready.append(call)
+        return None
+
+    async def _resume_suspended(self, call: ToolCall, mark: Mark, within: list[PendingCall]) -> None:
+        """The decisions stay in the notes until the tool has seen them through, so that a crash loses none."""
+        assert mark is not None
+        given = self._caller.decisions
+        new = {inner.id: decision_to_dict(given[key]) for inner in within if (key := f"{call.id}/{inner.id}") in given}
+        if not (new or call.id in self._decided):
+            self._marks[call.id] = mark
+            return
+        steps = self._session.thread(self._key(call))
+        if (saved := mark.get("saved")) and not steps.messages:  # Format 1 allows an inner conversation in the mark.
+            await steps.save_notes(**saved["state"])
+            await steps.save([Message.from_dict(message) for message in saved["messages"]])
+        self._decided.setdefault(call.id, {}).setdefault("within", {}).update(new)
+        self._marks[call.id] = mark_for(inner for inner in within if inner.id not in new)
+        self._ready.append(call)
 
     async def run_calls(self) -> list[Message]:
         """Run the calls that may run, all at once, and return the turn's results in the order of the calls."""
-        await self._announce()
+        await self._announce_results()
         if self._ready:
-            await all_or_none(*[self._run_call(call, suspension) for call, suspension in self._ready])
+            await all_or_none(*map(self._run_call, self._ready))
+        if self._has_new_marks:
+            await self._save_marks()
         results = [self._results[call.id] for call in self._calls if call.id in self._results]
         if len(results) > 1:
             self._reorder(results)
-        self._run.pending = deepcopy(pending_calls(self._calls, self._waiting)) if self._waiting else ()
+        self.pending = deepcopy(pending_calls(self._calls, self._marks)) if self._marks else []
         if self._stop:
             raise self._stop
         return results
 
-    def final_answer(self) -> str | None:
-        """The result of the first `final` tool that succeeded, once no call waits."""
-        for call in () if self._waiting else self._calls:
-            result = self._results[call.id].tool_results[0]
-            if call.name in self._tools and self._tools[call.name].final and not result.is_error:
-                return result.text
-        return None
+    def succeeded(self) -> list[tuple[Tool, str]]:
+        """The tools whose calls have succeeded, each with the text that it returned."""
+        outcomes = []
+        for call in self._calls:
+            if call.name in self._tools and (message := self._results.get(call.id)):
+                result = message.tool_results[0]
+                has_note = "arguments" in message.metadata.get("decision", ())
+                own = ToolResult(call.id, result.parts[1:] or "") if has_note else result
+                outcomes += [] if result.is_error else [(self._tools[call.name], own.text)]
+        return outcomes
 
-    async def _run_call(self, call: ToolCall, suspension: Suspension | None) -> None:
-        ctx = self._ctx
-        assert isinstance(call.arguments, dict)
-        known = {"session": ctx.session, "user": ctx.user, "deps": ctx.deps, "call": call}
-        key = blake2s(ascii((self._id, call.id)).encode(), digest_size=16).hexdigest()
-        room = self._invoker.limits.result_chars
-        context = ToolContext(**known, idempotency_key=key, result_chars=room, _run=self._run, _suspension=suspension)
-        # A copy, so that a middleware or tool that changes its arguments does not change history.
-        arguments = deepcopy(call.arguments)
+    async def _run_call(self, call: ToolCall) -> None:
+        context = self._context_for(call)
+        edited = context.decision.arguments if isinstance(context.decision, Approve) else None
+        arguments: Any = deepcopy(call.arguments if edited is None else edited)  # So that no tool changes history.
+        known: dict[str, Any] = {"session": context.session, "user": context.user, "deps": context.deps, "call": call}
         try:
-            result = await self._invoker.invoke(
-                FunctionContext(**known, tool=self._tools[call.name], arguments=arguments, _tool_context=context)
+            result = await self._pipeline.invoke(
+                FunctionContext(**known, tool=self._tools[call.name], arguments=arguments, tool_context=context)
             )
         except Suspended as suspended:
-            self._waiting[call.id] = suspended.suspension
-            await self._save_waiting()
+            self._marks[call.id], self._has_new_marks = mark_for(suspended.pending), True
+            self._decided.get(call.id, {}).pop("within", None)
+        except DecisionError as error:  # From within the call, which is left waiting as it was.
+            marks, decided = self._before_resume
+            self._marks[call.id], self._has_new_marks, self._stop = marks.get(call.id, mark_for(())), True, error
+            self._decided[call.id] = decided.get(call.id, {} if call.id in marks else {"within": {}})
         else:
-            await self._run.record(*self._note([result]))
-            await self._announce()
+            if edited is not None and not self._is_for_code:
+                note = f"[The user changed the arguments to {json.dumps(edited, ensure_ascii=False)}.]"
+                result = ToolResult(call.id, [Text(note), *result.parts], result.is_error)
+            await self._session.save([self._note(result)], context.state)
+            await self._announce_results()
 
-    def _note(self, results: Sequence[ToolResult]) -> list[Message]:
-        messages = {result.call_id: Message("tool", result) for result in results}
-        self._results |= messages
-        self._unannounced += messages.values()
-        return list(messages.values())
+    def _context_for(self, call: ToolCall) -> ToolContext:
+        stored, key = dict(self._decided.get(call.id, ())), self._key(call)
+        within = {inner: decision_from_dict(decision) for inner, decision in stored.pop("within", {}).items()}
+        decision: Any = decision_from_dict(stored) if stored else None
+        return replace(
+            self._caller,
+            call=call,
+            idempotency_key=key,
+            state=State(self._session.state),
+            decision=decision,
+            steps=self._session.thread(key),
+            decisions=within,
+            emit=under_call(self._caller.emit, call.id),
+        )
 
-    async def _announce(self) -> None:
-        while self._ctx.emit and self._unannounced:
-            await self._ctx.emit(Update(self._unannounced.pop(0).parts[0]))
+    def _key(self, call: ToolCall) -> str:
+        return blake2s(ascii((self._id, call.id)).encode(), digest_size=16).hexdigest()
+
+    def _note(self, result: ToolResult) -> Message:
+        """The message for a result, which ends the call's wait."""
+        self._marks.pop(result.call_id, None)
+        decided = self._decided.pop(result.call_id, {})
+        metadata: dict[str, Any] = {IS_JSON: True} if self._is_for_code and isinstance(result.content, JsonText) else {}
+        if "kind" in decided:
+            edited = {} if decided.get("arguments") is None else {"arguments": decided["arguments"]}
+            metadata["decision"] = {"by": decided["by"], "time": decided["time"], **edited}
+        self._results[result.call_id] = message = Message("tool", result, metadata=metadata)
+        self._unannounced.append(message)
+        return message
+
+    async def _announce_results(self) -> None:
+        while self._announce and self._unannounced:
+            await self._announce(Update(self._unannounced.pop(0).parts[0]))
 
     def _reorder(self, results: list[Message]) -> None:
-        """Results were recorded as they came. The response lists them as the model will read them."""
-        messages = self._run.messages
-        recorded = set(map(id, messages[-len(results) :]))
-        ordered = [message for message in results if id(message) in recorded]
-        messages[len(messages) - len(ordered) :] = ordered
+        """Results were saved as they came. The response lists them as the model will read them."""
+        saved = self._session.saved
+        recent = set(map(id, saved[-len(results) :]))
+        ordered = [message for message in results if id(message) in recent]
+        saved[len(saved) - len(ordered) :] = ordered
 
-    async def _save_waiting(self, earlier: Waiting | None = None) -> None:
-        if self._run.journal:
-            await self._run.journal.set_waiting((earlier or {}) | self._waiting)
-        elif self._waiting:
-            names = ", ".join(call.name for call in pending_calls(self._calls, self._waiting))
-            raise SessionError(f"{names} needs approval, and a run can only wait in a session. Pass session=.")
+    async def _save_marks(self, earlier: Mapping[str, Mark] | None = None) -> None:
+        session, marks = self._session, {**(earlier or {}), **self._marks}
+        decided = {call_id: stored for call_id, stored in self._decided.items() if stored}
+        if self._marks and not session.can_wait:
+            raise cannot_wait(pending_calls(self._calls, self._marks))
+        if marks != session.notes.get("waiting", {}) or (decided and decided != session.notes.get("decided")):
+            asked = [*marks, *[call.id for call in pending_calls(self._calls, self._marks)]]
+            spent = list(dict.fromkeys([*session.notes.get("spent", ()), *asked]))
+            await session.save_notes(waiting=marks, decided=deepcopy(decided), spent=spent[-SPENT_IDS_KEPT:])
+
+
+def _must_wait(tool: Tool, call: ToolCall) -> bool:
+    assert isinstance(call.arguments, dict)
+    return bool(tool.requires_approval or tool.external) and tool.needs_approval(deepcopy(call.arguments))
+
+
+def _mark(tool: Tool) -> Mark:
+    if tool.external:
+        return {"is_question": True, "schema": tool.returns}
+    return {"schema": tool.parameters} if len(str(tool.parameters)) <= _LARGEST_KEPT_SCHEMA else None
+
+
+def _check_fit(tool: Tool, call: ToolCall, decision: object) -> None:
+    try:
+        if isinstance(decision, Answer):
+            tool.check_answer(decision.value)
+        elif isinstance(decision, Approve) and decision.arguments is not None:
+            tool.check(deepcopy(dict(decision.arguments)))
+    except Exception as error:
+        reason = error if isinstance(error, ToolError) else tool.failure(error)
+        raise DecisionError(f"The decision on {call.id!r} does not fit {call.name}. {reason}") from None
+
+
+def _results_so_far(messages: Sequence[Message]) -> dict[str, Message]:
+    """By call id, the results that the conversation ends in, one in each message."""
+    results = last_turn(messages)[1]
+    holders = {result.call_id: message for message in messages[-len(results) :] for result in message.tool_results}
+    return {call_id: holders[call_id].with_parts([result]) for call_id, result in results.items()}

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent_pipeline import ChatContext, Message
-from agent_pipeline.chat.run import Run
-from agent_pipeline.sessions.pairing import last_input
+from agent_pipeline.kit import last_input
 
 
 class Summary(NamedTuple):
@@ -50,11 +49,11 @@ class Outline:
         pinned: What was added, and of the run's input the system messages and the user's last messages.
     """
 
-    def __init__(self, ctx: ChatContext, run: Run) -> None:
-        if journal := run.journal:
-            start, own = journal.start, [*journal.messages, *journal.opening]
-        else:
-            start, own = 0, [*ctx.input, *run.messages] if ctx.input else list(ctx.messages)
+    def __init__(self, ctx: ChatContext) -> None:
+        if ctx.run and ctx.run.agent:
+            start, own = ctx.run.session.start, [*ctx.run.session.messages, *ctx.run.session.opening]
+        else:  # A chat client is used without an agent.
+            start, own = 0, [*ctx.input, *(ctx.run.messages if ctx.run else ())] if ctx.input else list(ctx.messages)
         self._positions = [position for position, message in enumerate(own, start) if message.role != "tool"]
         self._end = start + len(own)
         self._exchanges = _exchanges(ctx.messages)

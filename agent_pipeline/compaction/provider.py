@@ -1,7 +1,6 @@
 """Keeps each request within a token budget, and leaves the stored messages as they are.
 
-`state["summary"]` holds the summary's `text`, and the position in the session at which what it covers has its `end`.
-`state["start"]` is the position from which a run has to load the messages.
+The session's note `summary` holds the summary's `text`, and in `end` the position of the first message after it.
 """
 
 from __future__ import annotations
@@ -16,15 +15,14 @@ from agent_pipeline import (
     ContextProvider,
     ContextWindowError,
     Message,
+    Run,
     SupportsChatGetResponse,
     ToolResult,
 )
-from agent_pipeline.chat.run import Run
-from agent_pipeline.kit import Closing, as_client, close
-from agent_pipeline.sessions.pairing import last_input
+from agent_pipeline.kit import SUMMARY_REQUEST, Closing, as_client, close, last_input
 
 from .outline import Exchange, Outline, Summary
-from .summaries import SUMMARY_REQUEST, summarize
+from .summaries import summarize
 from .tokens import Ruler, estimate_tokens
 
 logger = getLogger("agent_pipeline")
@@ -63,10 +61,10 @@ class Compaction(ContextProvider, Closing):
         """Return the context with messages that fit the budget."""
         if ctx.input and SUMMARY_REQUEST in ctx.input[0].metadata:
             return ctx
-        run, ruler = ctx._run or Run(), self._ruler
+        run, ruler = ctx.run or Run(), self._ruler
         summary = self._summaries.get(run) or _stored_summary(run)
         room = ruler.budget - ruler.frame(ctx)
-        is_tail = summary.end <= (run.journal.start if run.journal else 0)  # It covers nothing that was loaded.
+        is_tail = summary.end <= run.session.start  # It covers nothing that was loaded.
         if is_tail and ruler.messages(messages := summary.before(ctx.messages)) <= room:
             return ctx.replace(messages=messages)
         if room < _LEAST_ROOM:
@@ -74,7 +72,7 @@ class Compaction(ContextProvider, Closing):
                 f"The instructions and tool schemas take {ruler.budget - room} of the {ruler.budget} tokens that "
                 "Compaction allows. Raise max_tokens=, or offer fewer tools, as with ToolSearch."
             )
-        outline = Outline(ctx, run)
+        outline = Outline(ctx)
         pinned = ruler.messages(outline.pinned)
         if pinned + _LEAST_ROOM > room:
             logger.warning("The input and added context take %d tokens, and leave Compaction no room.", pinned)
@@ -153,16 +151,16 @@ class Compaction(ContextProvider, Closing):
 
     async def _store(self, run: Run, summary: Summary) -> None:
         """A summary is stored once all that it covers is. The last input stays in the tail, for `resume`."""
-        journal = run.journal
-        if journal is None or summary.end > journal.start + len(journal.messages):
+        session = run.session
+        if not (run.agent and session.can_wait) or summary.end > session.start + len(session.messages):
             return
-        start = min(summary.end, journal.start + last_input(journal.messages)[0])
-        if (summary, start) != (_stored_summary(run), journal.state.get("start", 0)):
-            await journal.update_state(summary=summary._asdict(), start=start)
+        start = min(summary.end, session.start + last_input(session.messages)[0])
+        if summary.end:
+            await session.skip_before(start, summary=summary._asdict())
 
 
 def _stored_summary(run: Run) -> Summary:
-    return Summary(**run.journal.state.get("summary", {})) if run.journal else Summary()
+    return Summary(**run.session.notes.get("summary", {}))
 
 
 def _newest_results(messages: Sequence[Message]) -> int:

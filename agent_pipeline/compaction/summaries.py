@@ -16,12 +16,10 @@ from agent_pipeline import (
     ToolCall,
     ToolResult,
 )
+from agent_pipeline.kit import SUMMARY_REQUEST
 
 from .outline import Exchange
 from .tokens import Ruler
-
-SUMMARY_REQUEST = "summary_request"
-"""The key, in a message's metadata, that marks it as a request for a summary, which is never compacted itself."""
 
 _INSTRUCTIONS = (
     "Write a summary of this conversation, to stand in its place, in at most {words} words. Keep the user's goals and "
@@ -35,19 +33,29 @@ async def summarize(
 ) -> AsyncIterator[tuple[str, int]]:
     """Fold `exchanges` into the `earlier` summary. Yields each summary of `size` tokens, and how many it covers."""
     instructions = _INSTRUCTIONS.format(words=max(size // 2, 1))
-    known = {"session": ctx.session, "user": ctx.user, "deps": ctx.deps}
     summary = ruler.clip(earlier, size)
     page_size = max(ruler.budget - size - ruler.count(instructions) - 30, ruler.budget // 4)
     for page, covered in _pages(exchanges, ruler, page_size):
         text = f"[Summary so far]\n{summary}\n\n{page}" if summary else page
-        request = [Message("user", text, metadata={SUMMARY_REQUEST: True})]
-        response = await client.get_response(ChatContext(request, input=request, instructions=instructions, **known))
-        if ctx._run:
-            ctx._run.usage += response.usage
-        if not response.text.strip() or response.finish_reason in ("refusal", "content_filter"):
-            raise ModelError(f"The model gave no summary for compaction (finish reason: {response.finish_reason}).")
-        summary = ruler.clip(response.text.strip(), size)
+        summary = ruler.clip(await _ask(client, ctx, text, size), size)
         yield summary, covered
+
+
+async def _ask(client: SupportsChatGetResponse, ctx: ChatContext, text: str, size: int) -> str:
+    """A summary that the model's token limit has cut is never kept. It is asked for once more, at half the length."""
+    request = [Message("user", text, metadata={SUMMARY_REQUEST: True})]
+    question = ChatContext(request, input=request, session=ctx.session, user=ctx.user, deps=ctx.deps)
+    for words in (size // 2, size // 4):
+        if ctx.run:
+            ctx.run.meter.check()
+        response = await client.get_response(question.add(instructions=_INSTRUCTIONS.format(words=max(words, 1))))
+        if ctx.run:
+            ctx.run.add_usage(response)
+        if response.finish_reason != "length":
+            break
+    if not response.text.strip() or response.finish_reason in ("length", "refusal", "content_filter"):
+        raise ModelError(f"The model gave no summary for compaction (finish reason: {response.finish_reason}).")
+    return response.text.strip()
 
 
 def _pages(exchanges: list[Exchange], ruler: Ruler, size: int) -> Iterator[tuple[str, int]]:

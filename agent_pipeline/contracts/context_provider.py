@@ -6,22 +6,24 @@ from collections.abc import Awaitable, Callable, Sequence
 from logging import getLogger
 from typing import Any, TypeVar
 
-from ..middleware.marks import Middleware, Next, live
+from ..handles.run import Run
 from ..values.interruptions import attach_work, work_done
 from ..values.responses import AgentResponse, ChatResponse, Response
 from .contexts import AgentContext, ChatContext
+from .middleware import Middleware, Next, live
 
 logger = getLogger("agent_pipeline")
 R = TypeVar("R", bound=Response)
 SUMMARY_REQUEST = "summary_request"
+"""The key, in a message's metadata, that marks it as a request for a summary, which is no part of the conversation."""
 
 
 class ContextProvider:
     """Brings context to a run, and learns from its outcome. Override the hooks that you need.
 
     Attributes:
-        summarizes_history: Set it if the provider stands in for the messages before `state["start"]`, as
-            `Compaction` does. A run then loads only the messages from there on.
+        summarizes_history: Set it if the provider stands in for the messages that it has passed to
+            `HeldSession.skip_before`, as `Compaction` does. A run then does not load those.
     """
 
     summarizes_history: bool = False
@@ -51,7 +53,12 @@ class ContextProvider:
                 response = await call_next(_as_agent_context(chat, ctx))
                 return response.replace(sources=(*chat.sources, *response.sources)) if chat.sources else response
 
-            return await run_with_providers([self], as_chat_context(ctx), run)
+            own = Run()  # Agent middleware is outside the agent's run, so the provider's own model is counted apart.
+            response = await run_with_providers([self], as_chat_context(ctx).replace(run=own), run)
+            if not own.meter.charges:
+                return response
+            charges = (*response.all_charges(), *own.meter.charges)
+            return response.replace(usage=response.usage + own.meter.usage, charges=charges)
 
         return provide
 
@@ -63,7 +70,7 @@ class ContextProvider:
             async def call(ctx: ChatContext) -> ChatResponse:
                 return await call_next(checked(await self.before_model_call(ctx), self))
 
-            if ctx.messages and SUMMARY_REQUEST in ctx.messages[0].metadata:  # It is no part of the conversation.
+            if ctx.messages and SUMMARY_REQUEST in ctx.messages[0].metadata:
                 return await call_next(ctx)
             return await run_with_providers([self], ctx, call)
 
@@ -110,7 +117,8 @@ async def run_with_providers(
 async def _after_run(provider: ContextProvider, ctx: ChatContext, response: AgentResponse) -> None:
     import anyio
 
-    # In the task of before_run, whose locks it may release. Unshielded, a cancel scope would stop it at each await.
+    # Shield the hook from cancellation, so that it can finish its clean-up. It stays in the task of before_run, since
+    # it may release locks that were taken there.
     with anyio.CancelScope(shield=True):
         await provider.after_run(ctx, response)
 
@@ -134,9 +142,11 @@ def _as_agent_context(chat: ChatContext, ctx: AgentContext) -> AgentContext:
 def _as_agent_response(response: Response) -> AgentResponse:
     if isinstance(response, AgentResponse):
         return response
-    return AgentResponse(response.messages, usage=response.usage, finish_reason=response.finish_reason)
+    return AgentResponse(
+        response.messages, usage=response.usage, finish_reason=response.finish_reason, charges=response.charges
+    )
 
 
-_CHAT_NAMES = {name: name for name in ("session", "user", "deps", "options", "output_type", "emit")}
+_CHAT_NAMES = {name: name for name in ("session", "user", "deps", "options", "output_type", "emit", "nested")}
 _CHAT_NAMES |= {"added_instructions": "instructions", "added_tools": "tools"}
 _EMPTY = ChatContext()

@@ -1,26 +1,39 @@
 """Small parts for those who write a client, a store, a provider or a kind of agent. Ours use the same ones."""
 
+from ..agents.agent_tool import call_agent
 from ..chat.model_strings import as_client
 from ..contracts.cancellation import all_or_none, is_caller_cancelled, uninterrupted
 from ..contracts.closing import Closing, close
+from ..contracts.context_provider import SUMMARY_REQUEST
 from ..contracts.forks import PerProcess, at_fork, this_process
 from ..sessions.history import FORMAT, OWNER
+from ..sessions.in_memory import default_history
+from ..sessions.opening import hold_session, read_session
+from ..sessions.records import conversation_in
 from ..sessions.turns import take_turn
 from ..telemetry.content import as_json, is_captured_on
 from ..telemetry.spans import SCOPE, Operation, is_enabled, operation
 from ..tools.collection import as_tools, is_toolset
+from ..values.decisions import check_decisions, decision_from_dict, decision_to_dict, refusal, shortest_form
 from ..values.interruptions import attach_work, work_done
 from ..values.messages import as_messages
-from ..values.output import output_format
+from ..values.output import OutputRepair, output_format
+from ..values.pairing import FROM_AGENT, last_input
+from ..values.parts import json_value
+from ..values.responses import END_OF_TEXT
 from .extras import needs_extra
 from .masking import Secrets
 
 __all__ = [
+    "END_OF_TEXT",
     "FORMAT",
+    "FROM_AGENT",
     "OWNER",
     "SCOPE",
+    "SUMMARY_REQUEST",
     "Closing",
     "Operation",
+    "OutputRepair",
     "PerProcess",
     "Secrets",
     "all_or_none",
@@ -30,14 +43,26 @@ __all__ = [
     "as_tools",
     "at_fork",
     "attach_work",
+    "call_agent",
+    "check_decisions",
     "close",
+    "conversation_in",
+    "decision_from_dict",
+    "decision_to_dict",
+    "default_history",
+    "hold_session",
     "is_caller_cancelled",
     "is_captured_on",
     "is_enabled",
     "is_toolset",
+    "json_value",
+    "last_input",
     "needs_extra",
     "operation",
     "output_format",
+    "read_session",
+    "refusal",
+    "shortest_form",
     "take_turn",
     "this_process",
     "uninterrupted",

@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..contracts.contexts import ConversationContext
+from ..contracts.answers import record
+from ..contracts.contexts import AgentContext, ChatContext
+from ..contracts.middleware import Middleware, is_live, name_of, unmarked
 from ..values.errors import AgentError
 from ..values.parts import Text
-from ..values.responses import AgentResponse, Response
-from .marks import Middleware, is_live, name_of, unmarked
+from ..values.responses import AgentResponse, ChatResponse, Response
 from .relay import Relay
 
 C = TypeVar("C")
@@ -41,10 +42,11 @@ class _Link:
         self._name = f"The middleware {name_of(middleware)}"
         self._live = is_live(middleware)
         self._can_stream = issubclass(returns, Response)
+        self._is_chat = returns is ChatResponse
         self._announces_calls = returns is AgentResponse
 
     async def run(self, ctx: Any) -> Any:
-        """One coroutine, since every wake-up of the run passes through all that enclose it."""
+        """This is a single coroutine, because each wake-up of a run has to pass through all the enclosing ones."""
         relay = Relay.over(ctx.emit) if self._can_stream and ctx.emit else None
         since, call_next = len(relay.sent) if relay else 0, self._inner
         if relay and self._live:
@@ -61,6 +63,8 @@ class _Link:
                     f"It must return {self._returns.__name__}, as with `return await call_next(ctx)`."
                 )
             result = await result
+        if self._is_chat and ctx.answers == []:  # It has answered in the model's place, with the tools that it saw.
+            ctx.answers.append(result := record(self._middleware, result, (), ctx))
         if relay and not relay.has_settled(since, result.messages, self._announces_calls):
             await relay.settle(since, result.messages, self._name, calls=self._announces_calls)
         return result
@@ -84,7 +88,7 @@ class _LiveNext:
     author: str
     was_heard: bool = False
 
-    async def call(self, ctx: ConversationContext) -> Any:
+    async def call(self, ctx: AgentContext | ChatContext) -> Any:
         if self.was_heard:
             raise AgentError(f"{self.author} retried after output had left. Mark it @buffered to retry in a stream.")
         relay = self.relay
@@ -94,6 +98,6 @@ class _LiveNext:
             response = await self.inner(ctx.replace(emit=own) if own else ctx)
         finally:
             self.was_heard = len(relay.sent) > before
-        if own:  # The middleware's own emit has had its say on these, so they are not sent again.
+        if own:  # The middleware's own emit has passed or hidden these already, so they are not sent again.
             relay.sent += [part for part in own.sent if not isinstance(part, Text)]
         return response

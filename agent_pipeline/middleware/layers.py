@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
+from ..contracts.answers import recorded_answer
 from ..contracts.contexts import AgentContext, ChatContext
+from ..contracts.middleware import Middleware, is_live
 from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from ..handles.run import Run
 from ..values.interruptions import attach_work, work_done
 from ..values.responses import AgentResponse, ChatResponse
 from .chain import chain
-from .marks import Middleware
 
-# How the inner agent has ended in this run, for the error of a middleware that raises afterwards.
-_outcomes: ContextVar[list[AgentResponse | BaseException]] = ContextVar("outcomes")
+
+@dataclass(slots=True)
+class _Passage:
+    """What the agent middleware layer keeps from its middleware during one run.
+
+    Attributes:
+        run: The enclosing run. Only the inner agent gets it, so no other agent that a middleware runs can join it.
+        outcomes: How the inner agent has ended, for the error of a middleware that raises afterwards.
+    """
+
+    run: Run | None = None
+    outcomes: list[AgentResponse | BaseException] = field(default_factory=list)
+
+
+_passage: ContextVar[_Passage] = ContextVar("passage")
 
 
 class AgentMiddlewareLayer:
@@ -23,54 +39,54 @@ class AgentMiddlewareLayer:
         self, inner: SupportsAgentRespond, middleware: Iterable[Middleware[AgentContext, AgentResponse]] = ()
     ) -> None:
         self.inner = inner
-        self._handle = chain(middleware, self._call_inner, AgentResponse)
+        self.middleware = tuple(middleware)
+        self._handle = chain(self.middleware, self._call_inner, AgentResponse)
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Run the inner agent through the middleware."""
-        outcomes: list[AgentResponse | BaseException] = [AgentResponse(())]
-        token = _outcomes.set(outcomes)
+        passage = _Passage(ctx.run)
+        token = _passage.set(passage)
         try:
-            return await self._handle(ctx)
+            return await self._handle(ctx.replace(run=None) if ctx.run else ctx)
         except BaseException as error:
-            if (last := outcomes[-1]) is not error:  # A middleware raised it, perhaps from a run of another agent.
+            last = passage.outcomes[-1] if passage.outcomes else AgentResponse(())
+            if last is not error:  # A middleware raised it, perhaps from a run of another agent.
                 attach_work(error, last if isinstance(last, AgentResponse) else work_done(last))
             raise
         finally:
-            _outcomes.reset(token)
+            _passage.reset(token)
 
     async def _call_inner(self, ctx: AgentContext) -> AgentResponse:
-        outcomes = _outcomes.get([])
+        passage = _passage.get(None) or _Passage()
         try:
-            response = await self.inner.respond(ctx)
+            response = await self.inner.respond(ctx.replace(run=passage.run) if passage.run else ctx)
         except BaseException as error:
             work_done(error)
-            outcomes.append(error)
+            passage.outcomes.append(error)
             raise
-        outcomes.append(response)
+        passage.outcomes.append(response)
         return response
 
 
 class ChatMiddlewareLayer:
-    """Runs middleware once per model call."""
+    """Runs middleware once per model call.
+
+    Attributes:
+        guards_text: Whether its middleware may hold back or rewrite text. A tool loop around such a layer passes on
+            no text from within tool calls, since that would get around the guard.
+    """
 
     def __init__(
         self, inner: SupportsChatGetResponse, middleware: Iterable[Middleware[ChatContext, ChatResponse]] = ()
     ) -> None:
         self.inner = inner
-        self._handle = chain(middleware, self._call_inner, ChatResponse)
+        self.middleware = tuple(middleware)
+        self._handle = chain(self.middleware, self._call_inner, ChatResponse)
+        self.guards_text = any(not is_live(item) or getattr(item, "rewrites_text", False) for item in self.middleware)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Call the inner client through the middleware."""
-        return await self._handle(ctx)
+        return await (self._handle if self.middleware else self.inner.get_response)(ctx)
 
-    async def _call_inner(self, ctx: ChatContext) -> ChatResponse:
-        if (run := ctx._run) is None:
-            return await self.inner.get_response(ctx)
-        # The tool loop is outside, and must learn what the middleware really offered and spent.
-        run.offer(ctx)
-        response = await self.inner.get_response(ctx.replace(_is_counted=True))
-        if not isinstance(response, ChatResponse):
-            raise TypeError(f"The client's get_response returned {type(response).__name__}, not a ChatResponse.")
-        if not ctx._is_counted:
-            run.usage += response.usage
-        return response
+    def _call_inner(self, ctx: ChatContext) -> Awaitable[ChatResponse]:
+        return recorded_answer(self.inner, self.inner.get_response, ctx)

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Sequence
 
 from ..values.errors import AgentError
 from ..values.messages import Message
-from ..values.parts import Part, Reasoning, Text, ToolCall, ToolResult
-from ..values.responses import Emit, Update
+from ..values.pairing import REPAIR
+from ..values.parts import Part, Progress, Reasoning, Text, ToolCall, ToolResult
+from ..values.responses import END_OF_TEXT, Emit, Update
 
 
 class Relay:
@@ -15,7 +16,7 @@ class Relay:
 
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
-        self.sent: list[Part] = []
+        self.sent: list[Part | Progress] = []
         self._settled: tuple[object, ...] = ()
 
     @staticmethod
@@ -23,11 +24,12 @@ class Relay:
         return emit if isinstance(emit, Relay) else Relay(emit)
 
     def __call__(self, update: Update) -> Awaitable[None]:
-        self.sent.append(update.part)
+        if not (update.call_ids or update.path):  # What comes from within is no part of this agent's response.
+            self.sent.append(update.part)
         return self._emit(update)
 
     def has_settled(self, since: int, messages: Sequence[Message], calls: bool) -> bool:
-        """Most middleware returns what it got, which the layer inside has just settled."""
+        """Whether the listener has heard all of `messages`, as it has if a middleware returns what it got."""
         return self._settled == (since, len(self.sent), calls, messages)
 
     async def settle(self, since: int, messages: Sequence[Message], author: str, *, calls: bool = True) -> None:
@@ -36,7 +38,9 @@ class Relay:
             await self._emit_rest(self.sent[since:], messages, author, calls)
             self._settled = (since, len(self.sent), calls, messages)
 
-    async def _emit_rest(self, sent: list[Part], messages: Sequence[Message], author: str, calls: bool) -> None:
+    async def _emit_rest(
+        self, sent: list[Part | Progress], messages: Sequence[Message], author: str, calls: bool
+    ) -> None:
         text = "".join([part.text for part in sent if isinstance(part, Text)])
         if not "".join([message.text for message in messages if message.role == "assistant"]).startswith(text):
             raise AgentError(
@@ -45,7 +49,10 @@ class Relay:
             )
         heard = {Text: len(text), Reasoning: sum([len(part.text) for part in sent if isinstance(part, Reasoning)])}
         whole = {_identity(part) for part in sent if not isinstance(part, Text | Reasoning)}
+        restarts = sum([part is END_OF_TEXT for part in sent])
         for message in messages:
+            if REPAIR in message.metadata and (restarts := restarts - 1) < 0 and not heard[Text]:
+                await self(Update(END_OF_TEXT, restarts=True))
             if message.role not in ("assistant", "tool"):
                 continue
             # Calls come last, as they do live: a call is only announced once the model has finished.
@@ -59,7 +66,7 @@ class Relay:
                     await self(Update(part))
 
 
-def _identity(part: Part) -> object:
+def _identity(part: Part | Progress) -> object:
     if isinstance(part, ToolCall):
         return "call", part.id
     return ("result", part.call_id) if isinstance(part, ToolResult) else part

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from ..contracts.contexts import AgentContext, ChatContext
+from ..contracts.middleware import Middleware, Next, live
 from ..values.interruptions import attach_work, work_done
-from ..values.parts import Text, ToolCall, ToolResult
-from ..values.responses import Emit, Response, Update
-from .marks import Middleware, Next, live
+from ..values.parts import Progress, Text, ToolCall, ToolResult
+from ..values.responses import END_OF_TEXT, Emit, Response, Update
 
 R = TypeVar("R", bound=Response)
 Expand = Callable[[re.Match[str]], str]
@@ -46,7 +48,7 @@ def text_filter(
     @live
     async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> Response:
         if ctx.emit:
-            ctx = ctx.replace(emit=_Rewriter(ctx.emit, regex, expand, max_length))
+            ctx = ctx.replace(emit=_Streams(partial(_Rewriter, ctx.emit, regex, expand, max_length)))
         try:
             # What the rewriter still holds is emitted from this response, as the rest of the answer.
             return filtered(await call_next(ctx))
@@ -55,11 +57,28 @@ def text_filter(
                 attach_work(error, filtered(work_done(error)))
             raise
 
+    vars(filter_text)["rewrites_text"] = True
     return filter_text
 
 
+class _Streams:
+    """Gives the text of each nested call a rewriter of its own, since the updates of parallel calls interleave."""
+
+    def __init__(self, new_rewriter: Callable[[Update], _Rewriter]) -> None:
+        self._new_rewriter = new_rewriter
+        self._rewriters: dict[object, _Rewriter] = {}
+
+    def __call__(self, update: Update) -> Awaitable[None]:
+        origin = update.path, update.call_ids
+        rewriter = self._rewriters.pop(origin, None) or self._new_rewriter(update)
+        if update.part is not END_OF_TEXT:
+            self._rewriters[origin] = rewriter
+        return rewriter(update)
+
+
 class _Rewriter:
-    def __init__(self, emit: Emit, regex: re.Pattern[str], expand: Expand, max_length: int) -> None:
+    def __init__(self, emit: Emit, regex: re.Pattern[str], expand: Expand, max_length: int, first: Update) -> None:
+        self._origin = first.path, first.call_ids
         self._emit = emit
         self._regex = regex
         self._expand = expand
@@ -68,11 +87,14 @@ class _Rewriter:
         self._done = 0  # The buffer up to here has been emitted, and is kept for patterns that look behind.
 
     async def __call__(self, update: Update) -> None:
-        if isinstance(update.part, Text):
+        ends_text = update.part is END_OF_TEXT or isinstance(update.part, ToolCall | ToolResult)
+        if isinstance(update.part, Progress):
+            update = replace(update, part=Progress(self._regex.sub(self._expand, update.part.text)))
+        elif isinstance(update.part, Text) and not ends_text:
             self._buffer += update.part.text
             await self._release(len(self._buffer) - self._max_length)
             return
-        if isinstance(update.part, ToolCall | ToolResult) and self._buffer:  # The message's text is complete.
+        if ends_text and self._buffer:
             await self._release(len(self._buffer) + 1)
             self._buffer, self._done = "", 0
         await self._emit(update)
@@ -94,4 +116,4 @@ class _Rewriter:
         dropped = max(0, end - self._max_length)
         self._buffer, self._done = self._buffer[dropped:], end - dropped
         if text := "".join(pieces):
-            await self._emit(Update(Text(text)))
+            await self._emit(Update(Text(text), *self._origin))

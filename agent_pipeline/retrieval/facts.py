@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from agent_pipeline import ChatClient, ChatContext, Message
+from agent_pipeline import ChatClient, ChatContext, Message, Meter, Run
 from agent_pipeline.kit import output_format
 
 _INSTRUCTIONS = """\
@@ -24,10 +24,17 @@ class FactChanges(BaseModel):
     remove: list[int]
 
 
-async def distil(client: ChatClient, known: Sequence[str], said: str, answer: str, time: str) -> FactChanges:
-    """The numbers to remove are places in `known`."""
+async def distil(
+    client: ChatClient, known: Sequence[str], said: str, answer: str, time: str, run: Run | None
+) -> FactChanges:
+    """The numbers to remove are places in `known`. What the model uses counts for `run`."""
     exchange = {"time": time, "user": said[:_LONGEST_TEXT], "assistant": answer[:_LONGEST_TEXT]}
     request = json.dumps({"known_facts": dict(enumerate(known)), "exchange": exchange}, ensure_ascii=False)
-    ctx = ChatContext([Message("user", request)], instructions=_INSTRUCTIONS, output_type=FactChanges)
+    ctx = ChatContext(
+        [Message("user", request)],
+        instructions=_INSTRUCTIONS,
+        output_type=FactChanges,
+        run=Run(meter=Meter(run.meter if run else None)),
+    )
     changes: FactChanges = output_format(FactChanges).parse((await client.get_response(ctx)).text)
     return changes

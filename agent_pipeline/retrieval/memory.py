@@ -17,6 +17,7 @@ from agent_pipeline import (
     Hit,
     Message,
     MissingExtraError,
+    Run,
     SupportsChatGetResponse,
 )
 from agent_pipeline.kit import Closing, close, take_turn
@@ -102,7 +103,7 @@ class MemoryProvider(ContextProvider, Closing):
         try:
             await self.index.add([_memory(ctx.user, kind, text, session) for kind, text in turns.items() if text])
             if self._client and said and is_answered:
-                await self._revise_facts(self._client, ctx.user, said, answer)
+                await self._revise_facts(self._client, ctx.user, said, answer, ctx.run)
         except Exception:
             logger.exception("The exchange could not be remembered")
 
@@ -127,12 +128,12 @@ class MemoryProvider(ContextProvider, Closing):
             facts[:0] = await self.index.search(query, limit=limit, where=where)
         return list({fact.document_id: fact for fact in facts}.values())[:limit]
 
-    async def _revise_facts(self, client: ChatClient, user: str, said: str, answer: str) -> None:
+    async def _revise_facts(self, client: ChatClient, user: str, said: str, answer: str, run: Run | None) -> None:
         from .facts import distil
 
         async with take_turn((id(self.index), user)):
             known = await self._facts(user, said, _FACTS_TO_REVISE)
-            changes = await distil(client, [fact.text for fact in known], said, answer, _now())
+            changes = await distil(client, [fact.text for fact in known], said, answer, _now(), run)
             new = [_memory(user, "fact", text.strip()) for text in changes.add if text.strip()]
             outdated = {fact.document_id for place, fact in enumerate(known) if place in changes.remove}
             await self.index.add(new)  # First, so that a crash in between loses nothing.

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agent_pipeline import ChatContext, ContextProvider, Hit, Message, ToolContext
-from agent_pipeline.tools.function import FunctionTool
+from agent_pipeline import ChatContext, ContextProvider, FunctionTool, Hit, Message, ToolContext
 
 from .folder import FolderReport, FolderUpdate, Progress
 from .follow_ups import earlier_questions, search_in_context

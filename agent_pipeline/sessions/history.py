@@ -7,11 +7,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, NoReturn
 
 from ..contracts.context_provider import ContextProvider
 from ..values.errors import SessionError
 from ..values.messages import Message
+from .records import STATE, conversation_in, is_state
 from .turns import hold, take_turn
 
 FORMAT = 1
@@ -20,18 +22,15 @@ FORMAT = 1
 OWNER = "session_owner"
 """The key, in the metadata of a session's first message, of the user who began it."""
 
-STATE = "session_state"
-"""The key, in the metadata of a message without parts, of a state that is kept among the messages."""
-
 
 @dataclass(frozen=True)
 class StoredSession:
     """What a run needs of a session.
 
     Attributes:
-        messages: Those from position `state["start"]` on. Compaction has dealt with the ones before.
+        messages: All that was saved from position `state["start"]` on, including the framework's records.
         owner: The user who began the session.
-        state: JSON values that are replaced and not appended: approvals and the summary.
+        state: JSON values that are replaced and not appended: approvals, the summary and other notes.
     """
 
     messages: Sequence[Message] = ()
@@ -45,7 +44,16 @@ class StoredSession:
 
 
 class HistoryProvider(ContextProvider, ABC):
-    """Keeps conversations. Write `get_messages` and `save_messages`, and `lock` if processes share the store."""
+    """Keeps conversations. Write `get_messages` and `save_messages`, and `lock` if processes share the store.
+
+    A subclass of a store may override `get_messages` to decide what the model reads. The session's owner, state and
+    pending calls still come from what is stored.
+
+    Attributes:
+        is_default: Whether an agent made this store for itself, because it was given none.
+    """
+
+    is_default = False
 
     @abstractmethod
     async def get_messages(self, session: str) -> Sequence[Message]:
@@ -57,14 +65,14 @@ class HistoryProvider(ContextProvider, ABC):
 
     def lock(self, session: str) -> AbstractAsyncContextManager[object]:
         """Held for the length of a run. The default makes the runs of one process take turns."""
-        return take_turn((self.place, session))
+        return take_turn((self.lock_scope, session))
 
     async def get_session(self, session: str) -> StoredSession:
         """Override this together with `save_state`, to read only the tail and keep the state apart."""
         messages: list[Message] = []
         state: Mapping[str, Any] = {}
-        for message in await self.get_messages(session):
-            if _is_state(message):
+        for message in await self._keeper.get_messages(self, session):
+            if is_state(message):
                 state = message.metadata[STATE]
             else:
                 messages.append(message)
@@ -89,37 +97,61 @@ class HistoryProvider(ContextProvider, ABC):
 
     async def export_session(self, session: str) -> dict[str, Any]:
         """All that is kept of a session, as JSON values: `format`, `session`, `owner`, `messages` and `state`."""
-        async with self.hold(session):
-            messages = [message.to_dict() for message in without_states(await self.get_messages(session))]
+        async with self.hold_lock(session):
             stored = await self.get_session(session)
+            state = dict(stored.state)
+            start = state.get("start", 0) - state.pop("skipped", 0)
+            earlier = (await self.stored_conversation(session))[:start] if start else []
+        messages = [message.to_dict() for message in (*earlier, *stored.messages)]
         if not messages and not stored.state:
             raise SessionError(f"There is no session {session!r}.")
-        state = dict(stored.state)
+        state |= {"start": start} if "start" in state else {}  # The state stands for the records before it.
         return {"format": FORMAT, "session": session, "owner": stored.owner, "messages": messages, "state": state}
 
     async def delete_session(self, session: str) -> None:
         """Forget a session, once the run on it has ended. The built-in stores offer this, and your own may."""
         raise NotImplementedError(f"{type(self).__name__} cannot delete a session.")
 
+    async def stored_conversation(self, session: str) -> list[Message]:
+        """The whole conversation as it is stored, whatever a subclass's `get_messages` makes of it."""
+        return conversation_in(await self._keeper.get_messages(self, session))
+
+    async def overridden_view(self, session: str) -> list[Message] | None:
+        """What a subclass's `get_messages` gives the model to read, or `None` if no subclass overrides it."""
+        if type(self).get_messages is self._keeper.get_messages:
+            return None
+        return conversation_in(await self.get_messages(session))
+
     @property
-    def place(self) -> Hashable:
+    def encodes_messages(self) -> bool:
+        """Whether a subclass overrides `save_messages` too, and so may store messages in a form of its own."""
+        writers = [cls for cls in type(self).__mro__ if "save_messages" in vars(cls)]
+        return len(writers) > 2  # Beyond the abstract method and the store's own.
+
+    @property
+    def writes_at_once(self) -> bool:
+        """Whether saving never waits, so that it needs no protection from a cancellation."""
+        return False
+
+    @cached_property
+    def _keeper(self) -> type[HistoryProvider]:
+        """The class that really keeps the sessions, and whose `get_messages` therefore gives all of one."""
+        own = "save_messages" if type(self).get_session is HistoryProvider.get_session else "get_session"
+        keeper: type[HistoryProvider] = next(cls for cls in type(self).__mro__ if own in vars(cls))
+        is_whole = not getattr(getattr(keeper, "get_messages", None), "__isabstractmethod__", False)
+        return keeper if is_whole and issubclass(keeper, HistoryProvider) else type(self)
+
+    @property
+    def lock_scope(self) -> Hashable:
         """The same for all providers that keep the same sessions."""
         return id(self)
 
-    def hold(self, session: str) -> AbstractAsyncContextManager[object]:
+    def hold_lock(self, session: str) -> AbstractAsyncContextManager[object]:
         """Take the session's `lock`. Code that already holds it gets an error, where it would wait for ever."""
-        return hold(self.lock(session), self.place, session)
+        return hold(self.lock(session), self.lock_scope, session)
 
     def as_agent_middleware(self) -> NoReturn:
         """Not possible: history is saved step by step, and middleware sees only whole responses."""
         raise TypeError("History is saved step by step, which middleware cannot do. List it in context_providers=.")
 
     as_chat_middleware = as_agent_middleware
-
-
-def without_states(messages: Sequence[Message]) -> list[Message]:
-    return [message for message in messages if not _is_state(message)]
-
-
-def _is_state(message: Message) -> bool:
-    return STATE in message.metadata and not message.parts

@@ -15,6 +15,7 @@ from typing import Any
 from ..contracts.forks import at_fork
 from ..values.messages import Message
 from .history import HistoryProvider, StoredSession
+from .records import conversation_in
 from .turns import is_taken
 
 logger = getLogger("agent_pipeline")
@@ -43,7 +44,7 @@ class InMemoryHistoryProvider(HistoryProvider):
         self._count = 0
 
     async def get_messages(self, session: str) -> Sequence[Message]:
-        return list(self._sessions.get(session, _Session()).messages)
+        return conversation_in(self._sessions.get(session, _Session()).messages)
 
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
         # A call's arguments are a dict, and what waits for approval must not change with the caller's copy.
@@ -54,7 +55,7 @@ class InMemoryHistoryProvider(HistoryProvider):
                 self._touch(session).messages += messages
                 self._count += len(messages)
             while self._count > self._max_messages:
-                idle = next((s for s in self._sessions if s != session and not is_taken((self.place, s))), None)
+                idle = next((s for s in self._sessions if s != session and not is_taken((self.lock_scope, s))), None)
                 if idle is None:
                     break
                 self._drop(idle)
@@ -84,9 +85,13 @@ class InMemoryHistoryProvider(HistoryProvider):
             )[:limit]
 
     async def delete_session(self, session: str) -> None:
-        async with self.hold(session):
+        async with self.hold_lock(session):
             with _guard:
                 self._drop(session)
+
+    @property
+    def writes_at_once(self) -> bool:
+        return type(self) is InMemoryHistoryProvider  # A subclass may wait for something.
 
     def _touch(self, session: str) -> _Session:
         kept = self._sessions.setdefault(session, _Session())
@@ -96,3 +101,10 @@ class InMemoryHistoryProvider(HistoryProvider):
 
     def _drop(self, session: str) -> None:
         self._count -= len(self._sessions.pop(session, _Session()).messages)
+
+
+def default_history() -> HistoryProvider:
+    """The store for an agent that was given none. Handed the context of one that was, it works in that session."""
+    history = InMemoryHistoryProvider()
+    history.is_default = True
+    return history

@@ -1,107 +1,134 @@
-"""One run's hold on its session."""
+"""Writes a held session's steps to its store, in order, and reads back what earlier runs have written."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from copy import deepcopy
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from ..contracts.cancellation import uninterrupted
-from ..values.errors import SessionError
+from ..handles.session import HeldSession
+from ..handles.state import State, commit, has_changes
+from ..handles.step_log import KEPT, Path, StepLog
 from ..values.messages import Message
-from ..values.parts import ToolCall
-from .approvals import SPENT_IDS_KEPT, Waiting, asked_ids, pending_calls, read_waiting, superseded
-from .history import OWNER, HistoryProvider, StoredSession, without_states
-from .pairing import last_turn, unknown_outcome
+from .history import OWNER, HistoryProvider, StoredSession
+from .records import as_row, conversation_in, record_in
 
 
-class Journal:
-    """Writes a run's steps to the store as they complete.
+class Journal(StepLog):
+    """The stored state's `start` is the first row that a run loads, and `skipped` counts the records before it.
 
-    Attributes:
-        messages: The session's messages from position `start` on, with those that this run has saved.
-        opening: What is saved together with the run's first step: its input.
+    What those records said is kept in the stored state too: the user's `values`, and the kept `threads`.
+
+    Args:
+        marks: Metadata for each row that is saved.
     """
 
-    def __init__(self, store: HistoryProvider, session: str, user: str | None, stored: StoredSession) -> None:
-        self.store = store
-        self.session = session
-        self.messages = list(stored.messages)
-        self.state = dict(stored.state)
-        self.start: int = stored.state.get("start", 0)
-        self.opening: list[Message] = []
-        self._user = user
-        self._is_new = not stored.messages and not self.start
+    is_stored = True
+
+    def __init__(
+        self,
+        store: HistoryProvider,
+        session: str,
+        user: str | None,
+        stored: StoredSession,
+        marks: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._store, self._session, self._user, self._marks = store, session, user, marks
+        self._rows = list(stored.messages)
+        self._notes = dict(stored.state)
+        self._is_new = not self._rows and not self._notes.get("start")
         self._writing = asyncio.Lock()
+        self._failure: BaseException | None = None
+        self.values: dict[str, Any] = dict(self._notes.get("values", ()))
+        self._threads: dict[Path, list[Mapping[str, Any]]] = {}
+        self._thread_keys: dict[Path, dict[str, None]] = {}
+        super().__init__(self.values)
+        for record in [*self._notes.get("threads", ()), *[record_in(row) for row in self._rows if not row.parts]]:
+            if record:
+                self._replay(record)
 
-    def unanswered(self) -> list[ToolCall]:
-        """The calls of the last turn that have no result."""
-        turn, results = last_turn(self.messages)
-        return [call for call in turn.tool_calls if call.id not in results] if turn else []
+    def _replay(self, record: Mapping[str, Any]) -> None:
+        self.values.update(record.get("values", ()))
+        if path := tuple(record.get("thread", ())):
+            self._threads.setdefault(path, []).append(record)
+            for depth, key in enumerate(path):
+                self._thread_keys.setdefault(path[:depth], {})[key] = None
 
-    def waiting(self) -> Waiting:
-        """Those of them that wait for approval."""
-        return read_waiting(self.state, self.unanswered())
+    def session(self) -> HeldSession:
+        """The handle on what was loaded."""
+        start = self._notes.get("start", 0) - self._notes.get("skipped", 0)
+        return HeldSession(conversation_in(self._rows), self._notes, start=start, log=self)
 
-    def pending(self) -> list[ToolCall]:
-        """What a person is asked about, as copies that can be handed out."""
-        return deepcopy(pending_calls(self.unanswered(), self.waiting()))
+    def read_thread(self, path: Path) -> tuple[list[Message], dict[str, Any]]:
+        messages: list[Message] = []
+        notes: dict[str, Any] = {}
+        for record in self._threads.get(path, ()):
+            messages += map(Message.from_dict, record.get("messages", ()))
+            notes.update(record.get("notes", ()))
+        return messages, notes
 
-    def begin_run(self, input: Sequence[Message]) -> list[Message]:
-        """Close what the last run left open, and return the history that goes before `input`."""
-        waiting = self.waiting()
-        closing = [
-            Message("tool", superseded(call, waiting[call.id]) if call.id in waiting else unknown_outcome(call))
-            for call in self.unanswered()
-        ]
-        self.opening = [*closing, *input]
-        return [*self.messages, *closing]
+    def thread_keys(self, path: Path) -> Sequence[str]:
+        return list(self._thread_keys.get(path, ()))
 
-    async def save(self, messages: Sequence[Message]) -> None:
-        """Append a step. A cancellation waits for it, since the step has happened."""
-        await uninterrupted(self._append(messages))
+    async def read_before(self, count: int) -> list[Message]:
+        return (await self._store.stored_conversation(self._session))[:count]
 
-    async def update_state(self, **changes: Any) -> None:
-        await uninterrupted(self._update(changes))
+    async def write_messages(self, path: Path, messages: Sequence[Message], state: State) -> None:
+        async def write() -> None:
+            record: dict[str, Any] = {"values": values} if (values := commit(state)) else {}
+            if path:
+                record |= {"thread": list(path), "messages": [message.to_dict() for message in messages]}
+            await self._append([*(() if path else messages), *([as_row(record)] if record else ())])
 
-    async def set_waiting(self, waiting: Waiting) -> None:
-        stored = {call_id: suspension and suspension.to_dict() for call_id, suspension in waiting.items()}
-        if stored != self.state.get("waiting", {}):
-            spent = dict.fromkeys([*self.state.get("spent", ()), *asked_ids(waiting)])
-            await self.update_state(waiting=stored, spent=list(spent)[-SPENT_IDS_KEPT:])
+        if messages or has_changes(state):
+            await self._in_order(write)
 
-    async def _append(self, step: Sequence[Message]) -> None:
-        async with self._writing:
-            messages = [*self.opening, *step]
-            if self._is_new and messages and messages[0].metadata.get(OWNER) != self._user:
-                messages[0] = messages[0].with_metadata(**{OWNER: self._user})
-            await self.store.save_messages(self.session, messages)
-            self.messages += messages
-            self.opening, self._is_new = [], False
+    async def write_notes(self, path: Path, changes: Mapping[str, Any], skip: int | None = None) -> None:
+        async def write() -> None:
+            if path:
+                return await self._append([as_row({"thread": list(path), "notes": dict(changes)})])
+            self._notes = {**self._notes, **changes, **({} if skip is None else self._skip(skip))}
+            return await self._store.save_state(self._session, self._notes)
 
-    async def _update(self, changes: dict[str, Any]) -> None:
-        async with self._writing:
-            state = self.state | changes
-            await self.store.save_state(self.session, state)
-            self.state = state
+        await self._in_order(write)
 
+    async def _in_order(self, write: Callable[[], Awaitable[None]]) -> None:
+        """After one write has failed, all later ones fail too. So no tool can swallow the error and leave a gap."""
 
-@asynccontextmanager
-async def open_journal(
-    store: HistoryProvider, session: str, user: str | None, *, whole: bool = False
-) -> AsyncIterator[Journal]:
-    """Wait for the session's turn, and load it for its rightful user: `whole`, or without what is summarized."""
-    async with store.hold(session):
-        stored = await store.get_session(session)
-        check_owner(stored, session, user)
-        journal = Journal(store, session, user, stored)
-        if whole and journal.start:
-            journal.messages, journal.start = without_states(await store.get_messages(session)), 0
-        yield journal
+        async def guarded() -> None:
+            async with self._writing:
+                if self._failure:
+                    raise self._failure
+                try:
+                    await write()
+                except Exception as error:
+                    self._failure = error
+                    raise
 
+        await (guarded() if self._store.writes_at_once else uninterrupted(guarded()))
 
-def check_owner(stored: StoredSession, session: str, user: str | None) -> None:
-    if stored.owner not in (None, user):
-        raise SessionError(f"Session {session!r} belongs to another user. Pass the user= who began it.")
+    async def _append(self, rows: list[Message]) -> None:
+        if not rows:
+            return
+        if self._is_new and rows[0].metadata.get(OWNER) != self._user:
+            rows[0] = rows[0].with_metadata(**{OWNER: self._user})
+        if self._marks:
+            rows = [row.with_metadata(**self._marks) for row in rows]
+        await self._store.save_messages(self._session, rows)
+        self._rows += rows
+        self._is_new = False
+
+    def _skip(self, position: int) -> dict[str, Any]:
+        """The changes to the stored state with which later runs begin at the conversation's message `position`."""
+        start, skipped = self._notes.get("start", 0), self._notes.get("skipped", 0)
+        threads, count = list(self._notes.get("threads", ())), 0
+        while count < len(self._rows) and start + count - skipped < position:
+            if (record := record_in(self._rows[count])) is not None:
+                skipped += 1
+                if "thread" in record and all(key.startswith(KEPT) for key in record["thread"]):
+                    threads.append({name: value for name, value in record.items() if name != "values"})
+            count += 1
+        del self._rows[:count]
+        kept = {"skipped": skipped, "threads": threads, "values": dict(self.values)}
+        return {"start": start + count} | {name: value for name, value in kept.items() if value}

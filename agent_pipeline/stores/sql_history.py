@@ -17,7 +17,16 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from agent_pipeline import HistoryProvider, Message, SessionError, StoredSession
-from agent_pipeline.kit import FORMAT, OWNER, Closing, PerProcess, take_turn, this_process, uninterrupted
+from agent_pipeline.kit import (
+    FORMAT,
+    OWNER,
+    Closing,
+    PerProcess,
+    conversation_in,
+    take_turn,
+    this_process,
+    uninterrupted,
+)
 
 from .database import Database, Schema
 from .holders import is_gone, new_holder
@@ -126,7 +135,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
     async def get_messages(self, session: str) -> Sequence[Message]:
         statement = "SELECT message FROM agent_messages WHERE session = :session ORDER BY position"
-        return await self._query(statement, {"session": session}, lambda rows: [decode(text) for (text,) in rows])
+        rows = await self._query(statement, {"session": session}, lambda rows: [decode(text) for (text,) in rows])
+        return conversation_in(rows)
 
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
         if messages:
@@ -154,7 +164,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         return await self._query(statement, values, lambda rows: [session for (session,) in rows])
 
     async def delete_session(self, session: str) -> None:
-        async with self.hold(session):
+        async with self.hold_lock(session):
             # A deletion that reaches the server late must not hit a new session of the same name.
             values = {"session": session, "holder": self._holder(session)}
             allowed = f"EXISTS ({HOLDS_LEASE})" if values["holder"] else "TRUE"
@@ -190,7 +200,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[None]:
         """Runs of this process queue in memory, and only the first of them asks the database."""
-        async with take_turn((self.place, session)):
+        async with take_turn((self.lock_scope, session)):
             with new_holder() as holder:
                 lease = _Lease(holder, asyncio.get_running_loop(), this_process())
                 values = {"session": session, "holder": holder, "lease": self._lease}

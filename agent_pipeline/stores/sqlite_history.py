@@ -30,7 +30,7 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
         super().__init__(SQLiteDatabase(path, history_schema("TEXT")), lease)
 
     @property
-    def place(self) -> Hashable:
+    def lock_scope(self) -> Hashable:
         return id(self) if self._database.path == ":memory:" else self._database.path
 
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:

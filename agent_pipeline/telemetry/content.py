@@ -24,6 +24,7 @@ def _mode() -> str:
 
 
 def is_captured_on(operation: Operation) -> bool:
+    """Whether content such as a query may be put on this span."""
     return operation.is_recording and _mode() in _ON_SPANS
 
 
@@ -45,6 +46,7 @@ def capture(operation: Operation, ctx: ConversationContext, response: Response |
 
 
 def as_json(value: object) -> str:
+    """A value as the text of a span's attribute."""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 
 from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
-from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
+from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse, innermost
 from ..values.interruptions import work_done
 from ..values.parts import ToolResult
 from ..values.responses import AgentResponse, ChatResponse
 from . import content
 from .spans import is_enabled, operation
-
-_MOST_LAYERS = 20  # A mock has an `inner` at every depth.
 
 
 class AgentTelemetryLayer:
@@ -24,8 +22,8 @@ class AgentTelemetryLayer:
         self._attributes = {
             "gen_ai.agent.name": name,
             "gen_ai.agent.description": description,
-            "gen_ai.provider.name": _innermost(inner, "provider"),
-            "gen_ai.request.model": _innermost(inner, "model"),
+            "gen_ai.provider.name": innermost(inner, "provider", str),
+            "gen_ai.request.model": innermost(inner, "model", str),
         }
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
@@ -54,9 +52,9 @@ class ChatTelemetryLayer:
         """Call the inner client in a span."""
         if not is_enabled():
             return await self.inner.get_response(ctx)
-        model = _innermost(self.inner, "model")
+        model = innermost(self.inner, "model", str) or ""
         attributes = {
-            "gen_ai.provider.name": _innermost(self.inner, "provider") or type(self.inner).__name__,
+            "gen_ai.provider.name": innermost(self.inner, "provider", str) or type(self.inner).__name__,
             "gen_ai.request.model": model,
             "gen_ai.request.temperature": ctx.options.temperature,
             "gen_ai.request.max_tokens": ctx.options.max_output_tokens,
@@ -102,12 +100,3 @@ async def traced_tool_call(
             arguments = content.as_json(ctx.call.arguments)
             span.set({"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": result.text})
         return result
-
-
-def _innermost(layer: object, attribute: str) -> str:
-    """What the raw client under any number of layers says of itself."""
-    for _ in range(_MOST_LAYERS):
-        if isinstance(value := getattr(layer, attribute, None), str):
-            return value
-        layer = getattr(layer, "inner", None)
-    return ""

@@ -6,10 +6,9 @@ import os
 import sys
 from collections.abc import Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-if TYPE_CHECKING:
-    from ..values.responses import Usage
+from ..values.usage import Usage
 
 SCOPE = "agent_pipeline"
 _PROVIDER_IN_ENVIRONMENT = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ or "OTEL_PYTHON_METER_PROVIDER" in os.environ
@@ -42,6 +41,7 @@ class Operation:
                 "gen_ai.usage.input_tokens": usage.input_tokens,
                 "gen_ai.usage.output_tokens": usage.output_tokens,
                 "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
+                "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
                 "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
             }
         )
@@ -57,7 +57,7 @@ def is_enabled() -> bool:
 
 def _operation_class() -> type[Operation]:
     global _in_use
-    if _in_use is Operation and _has_provider():  # For good, since the API lets nobody take a provider back.
+    if _in_use is Operation and _has_provider():  # A provider, once set, cannot be unset.
         from .recording import RecordedOperation
 
         _in_use = RecordedOperation
@@ -77,10 +77,3 @@ def _has_provider() -> bool:
 def operation(name: str, subject: str, attributes: Mapping[str, Any], *, is_model: bool = False) -> Operation:
     """The span `{name} {subject}`. Only calls to a model count in the metrics, so that no token counts twice."""
     return _operation_class()(name, subject, attributes, is_model)
-
-
-def record_exception(error: Exception) -> None:
-    if is_enabled():
-        from opentelemetry import trace
-
-        trace.get_current_span().record_exception(error)

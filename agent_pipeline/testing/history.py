@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from agent_pipeline import (
     Agent,
+    Compaction,
     HistoryProvider,
     Image,
     Message,
@@ -18,8 +19,7 @@ from agent_pipeline import (
     ToolResult,
     tool,
 )
-from agent_pipeline.compaction.provider import Compaction
-from agent_pipeline.sessions.history import without_states
+from agent_pipeline.kit import conversation_in
 
 from .scripted import ScriptedClient
 
@@ -39,7 +39,7 @@ def _expect(actual: object, expected: object, rule: str) -> None:
 
 
 def _texts(messages: Sequence[Message]) -> list[str]:
-    return [message.text for message in without_states(messages)]
+    return [message.text for message in conversation_in(messages)]
 
 
 async def _an_unknown_session_is_empty(store: HistoryProvider, session: str) -> None:

@@ -8,7 +8,18 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from agent_pipeline import ChatContext, ChatResponse, Message, Part, RawChatClient, Reasoning, Text, Update, Usage
+from agent_pipeline import (
+    ChatContext,
+    ChatResponse,
+    Message,
+    Part,
+    Prices,
+    RawChatClient,
+    Reasoning,
+    Text,
+    Update,
+    Usage,
+)
 
 Reply: TypeAlias = str | Part | Sequence[str | Part] | ChatResponse | Exception
 
@@ -20,6 +31,7 @@ class ScriptedClient(RawChatClient):
         *replies: One for each model call: text, a part such as a `ToolCall`, a list of these, a whole
             `ChatResponse`, an exception to raise, or a function from the `ChatContext` to any of these.
         repeat: Whether the last reply is given again for ever.
+        prices: What its tokens cost, for tests of `Limits(cost=)`.
 
     Attributes:
         requests: The context of each call so far.
@@ -28,7 +40,10 @@ class ScriptedClient(RawChatClient):
     model = "scripted"
     provider = "scripted"
 
-    def __init__(self, *replies: Reply | Callable[[ChatContext], Reply], repeat: bool = False) -> None:
+    def __init__(
+        self, *replies: Reply | Callable[[ChatContext], Reply], repeat: bool = False, prices: Prices | None = None
+    ) -> None:
+        self.prices = prices
         self._replies = deque(replies)
         self._repeat = repeat
         self.requests: list[ChatContext] = []

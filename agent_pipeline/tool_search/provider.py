@@ -6,11 +6,10 @@ import asyncio
 import re
 from collections.abc import Iterable, Sequence
 
-from agent_pipeline import ChatContext, ContextProvider, Message, Tool, ToolSource
+from agent_pipeline import ChatContext, ContextProvider, FunctionTool, Message, Tool, ToolSource
 from agent_pipeline.kit import as_tools, is_toolset, operation, take_turn
 from agent_pipeline.retrieval.index import Embedder, checked_embedder, embedded
 from agent_pipeline.retrieval.queries import check_sizes, checked_query, request_of
-from agent_pipeline.tools.function import FunctionTool
 
 from .catalog import Catalog
 
@@ -66,15 +65,15 @@ class ToolSearch(ContextProvider):
 
     async def before_model_call(self, ctx: ChatContext) -> ChatContext:
         """Offer what was found or called so far."""
-        journal = ctx._run.journal if ctx._run else None
-        # Also kept in the session's state, since compaction drops the messages that tell of them.
+        session = ctx.run.session if ctx.run and ctx.run.session.can_wait else None
+        # Also kept in the session's notes, since compaction drops the messages that tell of them.
         key = f"tools_kept:{self._finder.name}"
-        stored = journal.state.get(key, []) if journal else []
-        used = [*stored, *self._used_in(journal.messages if journal else ()), *self._used_in(ctx.messages)]
+        stored = session.notes.get(key, []) if session else []
+        used = [*stored, *self._used_in(session.messages if session else ()), *self._used_in(ctx.messages)]
         known = {tool.name for tool in self._all_tools()}
         latest_first = [name for name in dict.fromkeys(reversed(used)) if name in known][:_MOST_KEPT]
-        if journal and not set(latest_first) <= set(stored):
-            await journal.update_state(**{key: latest_first[::-1]})
+        if session and not set(latest_first) <= set(stored):
+            await session.save_notes(**{key: latest_first[::-1]})
         return self._offer(ctx, latest_first)
 
     async def _catalog_of(self, tools: Sequence[Tool]) -> Catalog:

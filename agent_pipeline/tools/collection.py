@@ -27,6 +27,7 @@ class _Tools(tuple[Tool, ...]):
 
 
 def as_tools(sources: Iterable[ToolSource] | ToolSource) -> tuple[Tool, ...]:
+    """The tools of any functions, tools and toolsets. Two of one name are a `ValueError`."""
     if isinstance(sources, _Tools):
         return sources
     by_name: dict[str, Tool] = {}

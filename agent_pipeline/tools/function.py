@@ -7,18 +7,25 @@ from collections.abc import Callable
 from copy import copy
 from functools import partial
 from types import MethodType
-from typing import Any, Self, Unpack, cast, overload
+from typing import Any, Concatenate, Generic, Protocol, Self, Unpack, cast, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from .signature import Signature
 from .tool import Tool, ToolContext, ToolSettings
 
+P = ParamSpec("P", default=...)
+R = TypeVar("R", default=Any)
+Unbound = ParamSpec("Unbound")
+Instance = TypeVar("Instance")
 
-class FunctionTool(Tool):
+
+class FunctionTool(Tool, Generic[P, R]):
     """A function, sync or async, whose annotations and docstring tell the model how to call it."""
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[P, R],
         *,
         name: str | None = None,
         description: str | None = None,
@@ -46,6 +53,9 @@ class FunctionTool(Tool):
         checked: dict[str, Any] = to_jsonable_python(self._signature.validate(arguments), fallback=str)
         return checked
 
+    def check_answer(self, value: Any) -> Any:
+        return self._signature.validate_result(value)
+
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         work = self._signature.bind(self.function, arguments, context)
         if inspect.iscoroutinefunction(self.function):
@@ -56,11 +66,19 @@ class FunctionTool(Tool):
         value = await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
         return await value if inspect.isawaitable(value) else value
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function as if it were not decorated."""
-        return self.function(*args, **kwargs)
+        return cast(R, self.function(*args, **kwargs))
 
-    def __get__(self, instance: object, owner: type | None = None) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: FunctionTool[Concatenate[Instance, Unbound], R], instance: Instance, owner: type | None = None
+    ) -> FunctionTool[Unbound, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None or not self._signature.is_method:
             return self
         bound = copy(self)
@@ -90,19 +108,23 @@ def method_tools(instance: object) -> list[FunctionTool]:
     return list(marked.values())
 
 
+class ToolDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
+
+
 @overload
 def tool(
-    function: Callable[..., Any],
+    function: Callable[P, R],
     /,
     *,
     name: str | None = None,
     description: str | None = None,
     **settings: Unpack[ToolSettings],
-) -> FunctionTool: ...
+) -> FunctionTool[P, R]: ...
 @overload
 def tool(
     *, name: str | None = None, description: str | None = None, **settings: Unpack[ToolSettings]
-) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+) -> ToolDecorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
     """Mark a function or an agent's method as a tool, as `@tool` or `@tool(...)` with any `ToolSettings`."""
     return partial(FunctionTool, **settings) if function is None else FunctionTool(function, **settings)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
 from inspect import Parameter
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from types import SimpleNamespace, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from ..values.errors import ToolError
+from ..values.parts import json_value
 from ..values.schemas import describe_errors, json_schema
+from .docstrings import read_docstring
 from .tool import Tool, ToolContext
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter
+    from pydantic import TypeAdapter, ValidationError
 
 
 class Signature:
@@ -29,7 +32,7 @@ class Signature:
             raise TypeError(f"Wrap {self._source.name}.function in place of the tool, and give its settings anew.")
         self.owner: type = object  # The class of a method, whose names its annotations may use.
         self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
-        self.description, self._parameter_docs = _read_docstring(inspect.getdoc(self._source) or "")
+        self.description, self._parameter_docs = read_docstring(inspect.getdoc(self._source) or "")
         if inspect.isgeneratorfunction(self._source) or inspect.isasyncgenfunction(self._source):
             raise TypeError(f"{self.name} is a generator. A tool returns its whole result.")
         parameters = list(inspect.signature(function).parameters.values())
@@ -50,18 +53,35 @@ class Signature:
         except (PydanticUserError, NameError) as error:
             reason = str(error).partition(". ")[0]
             raise TypeError(f"The annotations of {self.name} give no JSON Schema: {reason}") from error
-        for name, description in self._parameter_docs.items():
-            if name in schema["properties"]:
+        for name, hint in self._hints.items():
+            if name in schema["properties"] and (description := _words_in(hint) or self._parameter_docs.get(name)):
                 schema["properties"][name].setdefault("description", description)
         return schema
 
     @cached_property
     def result_schema(self) -> dict[str, Any] | None:
+        from pydantic import PydanticUserError
+
+        try:
+            return self._result_adapter and json_schema(self._result_adapter)
+        except PydanticUserError:
+            return None
+
+    def validate_result(self, value: Any) -> Any:
+        from pydantic import ValidationError
+
+        try:
+            return self._result_adapter.validate_json(json.dumps(json_value(value))) if self._result_adapter else value
+        except ValidationError as error:
+            raise ToolError(f"Invalid answer: {describe_errors(error)}") from None
+
+    @cached_property
+    def _result_adapter(self) -> TypeAdapter[Any] | None:
         from pydantic import PydanticUserError, TypeAdapter
 
         annotation = getattr(self._source, "__annotations__", {}).get("return")
         try:
-            return json_schema(TypeAdapter(self._resolve(annotation))) if annotation else None
+            return TypeAdapter(self._resolve(annotation)) if annotation else None
         except (PydanticUserError, NameError):  # A tool may return what it likes.
             return None
 
@@ -76,6 +96,8 @@ class Signature:
         try:
             return self._adapter.validate_json(text) if text else self._adapter.validate_python(arguments)
         except ValidationError as error:
+            if text and (mended := _with_strings_decoded(arguments, error)):
+                return self.validate(mended)
             raise ToolError(f"Invalid arguments: {describe_errors(error)}") from None
 
     def bind(self, function: Callable[..., Any], arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
@@ -90,7 +112,7 @@ class Signature:
 
     @cached_property
     def _context_names(self) -> list[str]:
-        return [name for name, hint in self._hints.items() if ToolContext in (hint, *get_args(hint))]
+        return [name for name, hint in self._hints.items() if _is_context(hint)]
 
     @cached_property
     def _adapter(self) -> TypeAdapter[dict[str, Any]]:
@@ -115,11 +137,33 @@ class Signature:
         return get_type_hints(holder, namespace, vars(self.owner), include_extras=True)["hint"]
 
 
-def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    if "\n" not in docstring:
-        return docstring, {}
-    import docstring_parser
+def _is_context(hint: Any) -> bool:
+    """Also `ToolContext[Deps]`, and either of them within `Annotated` or a union."""
+    return ToolContext in (hint, get_origin(hint)) or any(
+        ToolContext in (argument, get_origin(argument)) for argument in get_args(hint)
+    )
 
-    parsed = docstring_parser.parse(docstring)
-    parameters = {parameter.arg_name: parameter.description for parameter in parsed.params if parameter.description}
-    return (parsed.description or "").strip(), parameters
+
+def _words_in(hint: Any) -> str:
+    """The description in `Annotated[int, "How many"]`, which pydantic passes over. It may stand in a union."""
+    if get_origin(hint) is Annotated:
+        return " ".join(item for item in hint.__metadata__ if isinstance(item, str))
+    return " ".join(filter(None, map(_words_in, get_args(hint)))) if get_origin(hint) in (Union, UnionType) else ""
+
+
+def _with_strings_decoded(arguments: dict[str, Any], error: ValidationError) -> dict[str, Any] | None:
+    """Some models write an object or a list as a string that holds its JSON. Only refused strings are decoded."""
+    mended, is_changed = deepcopy(arguments), False
+    for problem in error.errors():
+        container: Any = mended
+        for step in problem["loc"]:
+            try:
+                value = container[step]
+                decoded = json.loads(value) if isinstance(value, str) else None
+            except (LookupError, TypeError, ValueError, RecursionError):  # A step may also name a member of a union.
+                continue
+            if isinstance(decoded, dict | list) and problem["type"].endswith(("_type", "is_instance_of")):
+                container[step], is_changed = decoded, True
+                break
+            container = value
+    return mended if is_changed else None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .responses import AgentResponse
+from .responses import AgentResponse
 
 
 class AgentError(Exception):
@@ -52,6 +51,10 @@ class LimitError(AgentError):
 
 class SessionError(AgentError):
     """A session cannot be used as asked: another user's, a spent approval, a store that failed."""
+
+
+class DecisionError(SessionError):
+    """A tool cannot take the decision on its call. The decision is not spent, and the call stays pending."""
 
 
 class MissingExtraError(AgentError, ImportError):

@@ -5,6 +5,7 @@ from .responses import AgentResponse
 
 
 def attach_work(error: BaseException, response: AgentResponse) -> None:
+    """Let `error` carry the work that was done before it."""
     status = "failed" if isinstance(error, Exception) else "cancelled"
     vars(error)[_attribute(error)] = response.replace(status=status)
 

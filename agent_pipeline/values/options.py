@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
+
+from .usage import is_amount
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,18 +43,22 @@ class Limits:
     """The most that one run may use. `None` lifts a limit.
 
     Attributes:
-        tokens: Input and output together, checked before each model call.
+        tokens: Input and output together, of the run and all that works within it. Checked before each model call.
         result_chars: The length at which a tool's result is cut.
+        cost: US dollars, counted and checked like `tokens`. A model whose price is unknown ends the run.
     """
 
     model_calls: int | None = 50
     tool_calls: int | None = None
     tokens: int | None = None
     result_chars: int | None = 50_000
+    cost: Decimal | float | None = None
 
     def __post_init__(self) -> None:
+        if self.cost is not None and not is_amount(self.cost):
+            raise ValueError(f"Limits(cost={self.cost!r}) must be a number of dollars from 0 up, or None for no limit.")
         for name, value in vars(self).items():
-            if value is not None and (not isinstance(value, int) or value < 0):
+            if name != "cost" and value is not None and (not isinstance(value, int) or value < 0):
                 raise ValueError(f"Limits({name}={value!r}) must be a whole number from 0 up, or None for no limit.")
 
     def within(self, other: Limits | None) -> Limits:

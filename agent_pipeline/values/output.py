@@ -7,20 +7,31 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from .errors import ModelError
+from .messages import Message
+from .pairing import REPAIR
+from .responses import Response
 from .schemas import describe_errors, json_schema
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_OPENING_FENCE = re.compile(r"\s*```(?:json)?", re.IGNORECASE)
+_MOST_REPAIRS = 2
 
 
 class OutputFormat:
-    """An `output_type` as vendors want it: a `name`, and a `schema` whose root is an object."""
+    """An `output_type` as vendors want it: a `name`, and a `schema` whose root is an object.
+
+    Attributes:
+        value_schema: The schema of the type itself. It differs from `schema` where the type is not an object.
+    """
 
     def __init__(self, output_type: Any) -> None:
         from pydantic import TypeAdapter
 
         self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
         self.name = re.sub(r"[^A-Za-z0-9_-]", "_", getattr(output_type, "__name__", "answer"))[:64]
-        self.schema = json_schema(self._adapter)
+        self.value_schema = json_schema(self._adapter)
+        self.schema = dict(self.value_schema)
         self._is_text = output_type is str
         self._boxed = self.schema.get("type") != "object"
         if self._boxed:
@@ -41,6 +52,46 @@ class OutputFormat:
         except ValidationError as error:
             raise ValueError(describe_errors(error)) from None
 
+    def parse_partial(self, text: str) -> Any:
+        """The beginning of an answer as plain JSON values, or `None` while there are none."""
+        from pydantic_core import from_json
+
+        start = fence.end() if (fence := _OPENING_FENCE.match(text)) else 0
+        try:
+            value = from_json(text[start:].encode(errors="replace"), allow_partial="trailing-strings")
+        except ValueError:
+            return text if self._is_text and text else None
+        return value.get("value") if self._boxed and isinstance(value, dict) and value.keys() <= {"value"} else value
+
+
+class OutputRepair:
+    """Checks the answers of one run against its output type, and asks for a valid one at most twice.
+
+    Attributes:
+        output: The last answer that was valid.
+    """
+
+    def __init__(self, output_type: Any) -> None:
+        self.output: Any = None
+        self._format = None if output_type is None else output_format(output_type)
+        self._repairs = 0
+
+    def request_for(self, answer: Response) -> Message | None:
+        """The message that asks for a repair, or `None` if the answer is valid. A `ModelError` if it is hopeless."""
+        try:
+            self.output = self._format and self._format.parse(answer.text)
+        except ValueError as error:
+            assert self._format is not None
+            if self._repairs == _MOST_REPAIRS or answer.finish_reason != "stop":
+                raise ModelError(
+                    f"The model gave no valid {self._format.name} after {self._repairs} repairs "
+                    f"(finish reason: {answer.finish_reason}): {error}"
+                ) from None
+            self._repairs += 1
+            request = f"That answer is not valid: {error}\nAnswer again, with only JSON that fits the schema."
+            return Message("user", request, metadata={REPAIR: True})
+        return None
+
 
 def _unboxed(text: str) -> str:
     try:
@@ -52,4 +103,5 @@ def _unboxed(text: str) -> str:
 
 @lru_cache(256)
 def output_format(output_type: Any) -> OutputFormat:
+    """The format for an `output_type`. It is made once for each type."""
     return OutputFormat(output_type)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, fields
@@ -14,6 +15,9 @@ from typing import Any, Self, TypeAlias
 from urllib.parse import urlsplit
 
 VendorData: TypeAlias = Mapping[str, Any] | None
+_DEEPEST_JSON = 100  # Python's own copying and encoding recurse, and fail some hundred levels further down.
+# The methods by which NumPy, pandas, Polars and Arrow give their data as plain values.
+_CONVERTERS = ("tolist", "to_list", "to_pylist", "to_dict")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,13 @@ class Reasoning:
 
     text: str = ""
     vendor_data: VendorData = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """A tool's note on how far it has come. Only a listener with `nested=True` gets it, and it is never saved."""
+
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,14 +127,40 @@ class ToolCall:
     def from_json(cls, id: str, name: str, arguments: str, vendor_data: VendorData = None) -> Self:
         """Make a call from arguments as a model wrote them."""
         try:
-            parsed = json.loads(arguments.strip() or "{}", parse_constant=_refuse_constant)
+            parsed = json.loads(arguments.strip() or "null")
         except (ValueError, RecursionError):
-            parsed = None
-        return cls(id, name, parsed if isinstance(parsed, dict) else arguments, vendor_data)
+            return cls(id, name, arguments, vendor_data)
+        parsed = {} if parsed is None else parsed  # Some servers write null for a tool without parameters.
+        return cls(id, name, parsed if isinstance(parsed, dict) and is_plain_json(parsed) else arguments, vendor_data)
 
 
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
+def is_plain_json(value: object, depth: int = 0) -> bool:
+    """Whether parsed JSON can be stored and sent on: its numbers are finite, and its nesting is not absurd."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth < _DEEPEST_JSON and all(is_plain_json(item, depth + 1) for item in items)
+    return not isinstance(value, float) or math.isfinite(value)
+
+
+def json_value(value: object) -> Any:
+    """Any value as plain JSON values, converted as a tool's result is."""
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, fallback=_unpacked, bytes_mode="base64")
+
+
+def _unpacked(value: Any) -> Any:
+    """An array's printed form leaves out its middle, so it is asked for its values."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    convert = next((getattr(value, name) for name in _CONVERTERS if callable(getattr(type(value), name, None))), None)
+    return convert() if convert else str(value)
+
+
+class JsonText(str):
+    """The text of a result that was not a string, from which `ToolResult.value` can read it back."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -151,6 +188,11 @@ class ToolResult:
             return self.content
         return "\n".join(part.text for part in self.content if isinstance(part, Text))
 
+    @property
+    def value(self) -> Any:
+        """The result for code: JSON values if it was made from anything but text and media, and else `content`."""
+        return json.loads(self.content) if isinstance(self.content, JsonText) else self.content
+
 
 def _as_content(value: object) -> str | tuple[Text | Media, ...]:
     if isinstance(value, str):
@@ -164,7 +206,7 @@ def _as_content(value: object) -> str | tuple[Text | Media, ...]:
         return tuple(part for item in contents for part in ((Text(item),) if isinstance(item, str) else item))
     from pydantic_core import to_json
 
-    return to_json(value, fallback=str, bytes_mode="base64").decode()
+    return JsonText(to_json(value, fallback=_unpacked, bytes_mode="base64").decode())
 
 
 Part: TypeAlias = Text | Reasoning | Media | ToolCall | ToolResult
@@ -189,6 +231,8 @@ def part_to_dict(part: Part) -> dict[str, Any]:
         data["data"] = part.base64
     elif isinstance(part, ToolResult) and not isinstance(part.content, str):
         data["content"] = [part_to_dict(item) for item in part.content]
+    elif isinstance(data.get("content"), JsonText):
+        data["content"] = str(data["content"])
     return data
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, cast
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
+from typing import Any, Generic, Literal, Self, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
+from .documents import Hit
 from .messages import Message
-from .parts import Part, Text, ToolCall
-
-if TYPE_CHECKING:
-    from .documents import Hit
+from .parts import Part, Progress, Text, ToolCall
+from .usage import NO_USAGE, Charge, Usage, excess, total_usage
 
 FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "refusal"]
 Status: TypeAlias = Literal["completed", "needs_approval", "failed", "cancelled"]
@@ -20,33 +20,19 @@ Output_co = TypeVar("Output_co", covariant=True, default=Any)
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    """Token counts. The cached tokens are among the input tokens, and the reasoning tokens among the output."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        """Input and output together."""
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-        )
-
-
-@dataclass(frozen=True, slots=True)
 class Update:
-    """One piece of a response: some `Text` or `Reasoning`, or a whole `ToolCall` or `ToolResult`."""
+    """One piece of a response: some `Text` or `Reasoning`, a whole `ToolCall` or `ToolResult`, or a `Progress`.
 
-    part: Part
+    Attributes:
+        path: The names of the agents within this one that it comes from, outermost first. `()` for the agent's own.
+        call_ids: The ids of the tool calls that it comes from, outermost first.
+        restarts: Whether the answer begins anew here, because the one before it was not valid structured output.
+    """
+
+    part: Part | Progress
+    path: tuple[str, ...] = ()
+    call_ids: tuple[str, ...] = ()
+    restarts: bool = False
 
     @property
     def text(self) -> str:
@@ -56,15 +42,23 @@ class Update:
 
 Emit: TypeAlias = Callable[[Update], Awaitable[None]]
 
+END_OF_TEXT = Text("")
+"""The part, known by identity, that tells a filter to release the text that it holds back. A stream hides it."""
+
 
 @dataclass(frozen=True)
 class Response:
-    """What the responses of models and of agents have in common."""
+    """What the responses of models and of agents have in common.
+
+    Attributes:
+        charges: What each model call used, including those whose answers were discarded.
+    """
 
     messages: Sequence[Message]
     _: KW_ONLY
-    usage: Usage = Usage()
+    usage: Usage = NO_USAGE
     finish_reason: FinishReason = "stop"
+    charges: Sequence[Charge] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "messages", tuple(self.messages))
@@ -81,9 +75,38 @@ class Response:
         """Every call in the messages."""
         return tuple([call for message in self.messages for call in message.tool_calls])
 
+    @property
+    def usage_by_model(self) -> dict[str, Usage]:
+        """What each model used, under the name that its service gave."""
+        by_model: dict[str, Usage] = {}
+        for charge in self.all_charges():
+            by_model[charge.model] = by_model.get(charge.model, NO_USAGE) + charge.usage
+        return by_model
+
+    @property
+    def cost(self) -> Decimal | None:
+        """The cost in US dollars, or `None` if the price of a model is unknown."""
+        costs = [charge.cost for charge in self.all_charges()]
+        return None if None in costs else sum(filter(None, costs), Decimal())
+
+    def all_charges(self) -> Sequence[Charge]:
+        """`charges`, and one for any usage that a middleware has added, which counts as the last model's."""
+        if self.usage == NO_USAGE:  # As from a cache, which keeps the charges of the call that filled it.
+            return ()
+        if (added := excess(self.usage, total_usage(self.charges))) == NO_USAGE:
+            return self.charges
+        last = self.charges[-1] if self.charges else Charge(getattr(self, "model", None) or "", NO_USAGE)
+        return (*self.charges, Charge(last.model, added, last.provider, last.prices))
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return replace(self, **changes)
+        if unknown := changes.keys() - vars(self).keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}. It has: {', '.join(vars(self))}.")
+        copy = object.__new__(type(self))  # Several times quicker than dataclasses.replace.
+        vars(copy).update(vars(self), **changes)
+        if "messages" in changes:
+            copy.__post_init__()
+        return copy
 
     def with_text(self, text: str) -> Self:
         """A copy with another answer. Calls and usage are kept."""
@@ -102,10 +125,13 @@ class ChatResponse(Response):
     Attributes:
         model: The model that answered, as the service names it.
         id: The service's id for the response.
+        tools: The tools that were on offer when the model gave this answer, which are those that may run. It is
+            recorded for you, and `None` until then.
     """
 
     model: str | None = None
     id: str | None = None
+    tools: Sequence[Any] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,17 +140,19 @@ class AgentResponse(Response, Generic[Output_co]):
 
     Attributes:
         output: The answer as the run's `output_type`, once the run is completed.
-        pending: The calls that wait for approval.
+        pending: The calls that wait for approval or for an answer. Ours are `PendingCall`s.
         sources: The passages that retrieval gave the model.
+        author: The name of the agent that answered. In a team, that of the member.
     """
 
     status: Status = "completed"
     output: Output_co = cast(Any, None)  # noqa: RUF009
     pending: Sequence[ToolCall] = ()
     sources: Sequence[Hit] = ()
+    author: str | None = field(default=None, compare=False)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. If the answer changes, `output` is read from it anew when the run ends."""
-        copy = replace(self, **changes)
+        copy = super().replace(**changes)
         is_stale = self.output is not None and "output" not in changes and copy.text != self.text
-        return replace(copy, output=cast(Any, None)) if is_stale else copy
+        return copy.replace(output=None) if is_stale else copy

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,3 +38,18 @@ def _generator() -> type[GenerateJsonSchema]:
 def describe_errors(error: ValidationError) -> str:
     problems = error.errors(include_url=False, include_input=False)[:_MOST_ERRORS]
     return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}" if p["loc"] else p["msg"] for p in problems)
+
+
+def schema_violation(value: Any, schema: Mapping[str, Any]) -> str | None:
+    """What is most wrong with a JSON value, or `None` if it fits the schema."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        # With an empty registry, a reference to another document is never fetched.
+        error = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+    except (re.error, Unresolvable):  # The schema cannot be applied here, which is not the value's fault.
+        return None
+    return error and f"{'.'.join(map(str, error.absolute_path)) or 'the value'}: {error.message[:300]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Unpack, cast
+from typing import Unpack
 from uuid import uuid4
 
 import httpx
@@ -16,9 +16,8 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import ParseError
 
-from agent_pipeline import AgentContext, ModelError, SessionError, ToolCall
-from agent_pipeline.sessions.approvals import check_decisions
-from agent_pipeline.values.parts import part_from_dict
+from agent_pipeline import AgentContext, DecisionError, ModelError, SessionError
+from agent_pipeline.kit import shortest_form
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
@@ -115,8 +114,10 @@ class _A2AService(Service):
         if ctx.approvals is None:
             parts += map(write_part, flatten(ctx.messages))
         elif ctx.approvals or known.get("pending"):
-            check_decisions(ctx.approvals, [cast(ToolCall, part_from_dict(call)) for call in known.get("pending", ())])
-            parts.append(new_data_part({APPROVALS: dict(ctx.approvals)}))
+            approvals = {call_id: shortest_form(decision) for call_id, decision in ctx.approvals.items()}
+            if not all(isinstance(decision, bool | str) for decision in approvals.values()):
+                raise DecisionError(f"The A2A agent at {self.address} takes only True, False or a reason.")
+            parts.append(new_data_part({APPROVALS: approvals}))
         elif known.get("task_id") and known["state"] in ("working", "auth-required"):
             return None
         else:

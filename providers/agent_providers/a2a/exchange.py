@@ -13,9 +13,8 @@ from a2a.helpers import get_message_text
 from a2a.types import TaskState
 from a2a.utils.errors import A2AError, InvalidParamsError, TaskNotFoundError, UnsupportedOperationError
 
-from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError, SessionError
+from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError, PendingCall, SessionError
 from agent_pipeline.kit import uninterrupted
-from agent_pipeline.values.parts import part_to_dict
 
 from ..remote.credentials import Credentials
 from ..remote.turn import Turn
@@ -129,13 +128,15 @@ class Exchange:
         reader, turn = self._reader, self._turn
         await reader.finish()
         seen = reader.seen if reader.status.state in WAITING else []
-        await self._remember(state=reader.state, seen=seen, pending=list(map(part_to_dict, turn.pending)))
+        await self._remember(
+            state=reader.state, seen=seen, pending=[PendingCall.of(call).to_dict() for call in turn.pending]
+        )
         service, reason = f"The A2A agent at {self._address}", get_message_text(reader.status.message)
         if reader.status.state in FAILED:
             raise ModelError(f"{service} reports its task as {reader.state}: {reason or 'no details'}")
         if reader.status.state == TaskState.TASK_STATE_AUTH_REQUIRED:
             raise AuthenticationError(f"{service} needs authorization, after which the session can go on: {reason}")
-        if turn.pending and not turn.is_kept:
+        if turn.pending and not turn.can_wait:
             raise SessionError(
                 f"{turn.pending[0].name} needs approval, and a run can only wait in a session. Pass session=."
             )

@@ -59,7 +59,7 @@ class PostgresHistoryProvider(SQLHistoryProvider):
         self._settled = PerProcess[list[str]](list)  # Receipts of writes that were sent only once. They can go.
 
     @property
-    def place(self) -> Hashable:
+    def lock_scope(self) -> Hashable:
         return "postgres", self._dsn_hash
 
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:

@@ -13,22 +13,20 @@ from agent_pipeline import (
     AgentError,
     AgentResponse,
     BaseAgent,
+    HeldSession,
     HistoryProvider,
-    InMemoryHistoryProvider,
     Middleware,
     ModelError,
+    PendingCall,
     SessionError,
     ToolCall,
     ToolResult,
 )
-from agent_pipeline.agents.raw import PRIVATE_SESSION
-from agent_pipeline.kit import attach_work, output_format, uninterrupted
-from agent_pipeline.sessions.journal import Journal, open_journal
+from agent_pipeline.kit import OutputRepair, attach_work, default_history, output_format, uninterrupted
 
 from .credentials import Credentials
-from .turn import Turn
+from .turn import Turn, conversation_with
 
-_REPAIRS = 2
 _NO_PIPELINE = "its model calls and tool calls happen on the other side, where no middleware of ours can see them"
 _WHY_NOT = {
     "chat_middleware": f"{_NO_PIPELINE}. Use middleware=, which runs once per run",
@@ -94,20 +92,13 @@ class RemoteAgent(BaseAgent):
         for name in sorted(settings.keys() - RemoteSettings.__annotations__):
             reason = _WHY_NOT.get(name, f"the settings are {', '.join(RemoteSettings.__annotations__)}")
             raise TypeError(f"{type(self).__name__} takes no {name}=: {reason}.")
-        self._history = settings.get("history", InMemoryHistoryProvider())
-        if not isinstance(self._history, HistoryProvider):
-            raise TypeError("history= takes a HistoryProvider, such as SQLiteHistoryProvider(path).")
         super().__init__(
-            RawRemoteAgent(service, self._history, settings.get("timeout", 600)),
+            RawRemoteAgent(service, settings.get("timeout", 600)),
             name=settings.get("name"),
             description=settings.get("description"),
             middleware=settings.get("middleware", ()),
+            history=default_history() if settings.get("history") is None else settings["history"],
         )
-
-    @property
-    def history(self) -> HistoryProvider:
-        """Where this agent's sessions are kept."""
-        return self._history
 
     def __setattr__(self, name: str, value: object) -> None:
         """An `Agent` takes a guard as an attribute too. Here it would vanish without a word."""
@@ -121,19 +112,13 @@ class RemoteAgent(BaseAgent):
 
 
 class RawRemoteAgent:
-    def __init__(self, service: Service, history: HistoryProvider, timeout: float | None) -> None:
+    def __init__(self, service: Service, timeout: float | None) -> None:
         self.inner = service
-        self._history = history
         self._timeout = timeout
 
-    async def respond(self, ctx: AgentContext) -> AgentResponse:
-        self._check(ctx)
-        if ctx.session is None and ctx._history is None:
-            return await self._respond(ctx, None)
-        async with open_journal(ctx._history or self._history, ctx.session or PRIVATE_SESSION, ctx.user) as journal:
-            if ctx.approvals is None:
-                journal.begin_run(ctx.messages)
-            return await self._respond(ctx, journal)
+    def pending_in(self, session: HeldSession) -> list[PendingCall]:
+        """For sessions in which only the remote conversation's note tells of them, as format 1 allows."""
+        return list(map(PendingCall.from_dict, conversation_with(self.inner.address, session).get("pending", ())))
 
     def _check(self, ctx: AgentContext) -> None:
         who = f"The remote agent at {self.inner.address}"
@@ -147,8 +132,9 @@ class RawRemoteAgent:
         if ctx.approvals is not None and not self.inner.can_resume:
             raise SessionError(f"{who} has nothing to resume. Go on with run().")
 
-    async def _respond(self, ctx: AgentContext, journal: Journal | None) -> AgentResponse:
-        turn = Turn(ctx, self.inner.address, journal)
+    async def respond(self, ctx: AgentContext) -> AgentResponse:
+        self._check(ctx)
+        turn = Turn(ctx, self.inner.address)
         try:
             try:
                 async with asyncio.timeout(self._timeout) as deadline:
@@ -163,22 +149,16 @@ class RawRemoteAgent:
             attach_work(error, turn.response())
             raise
         finally:
-            if ctx.session is None and not turn.pending:
+            if not (turn.pending or (ctx.run and ctx.run.session.is_kept)):
                 await uninterrupted(self.inner.forget(turn))
         return turn.response()
 
     async def _converse(self, ctx: AgentContext, turn: Turn) -> None:
-        if ctx.output_type is None:
-            return await self.inner.exchange(ctx, turn)
-        output = output_format(ctx.output_type)
-        ctx = ctx.add(instructions=f"Answer with nothing but JSON that fits this schema: {json.dumps(output.schema)}")
-        for _ in range(1 + _REPAIRS):
-            await self.inner.exchange(ctx, turn)
-            if turn.pending:
-                break
-            try:
-                output.parse(turn.response().text)
-                break
-            except ValueError as problem:
-                ctx = ctx.replace(messages=f"That is not valid: {problem}", added_messages=(), approvals=None)
-        return None
+        repair = OutputRepair(ctx.output_type)
+        if ctx.output_type is not None:
+            schema = json.dumps(output_format(ctx.output_type).schema)
+            ctx = ctx.add(instructions=f"Answer with nothing but JSON that fits this schema: {schema}")
+        await self.inner.exchange(ctx, turn)
+        while not turn.pending and (request := repair.request_for(turn.response())):
+            await turn.ask_again(request)
+            await self.inner.exchange(ctx.replace(messages=request, added_messages=(), approvals=None), turn)

@@ -9,6 +9,7 @@ from agent_pipeline import (
     AgentContext,
     AgentResponse,
     FinishReason,
+    HeldSession,
     Message,
     Part,
     Reasoning,
@@ -17,10 +18,14 @@ from agent_pipeline import (
     Update,
     Usage,
 )
-from agent_pipeline.sessions.journal import Journal
+from agent_pipeline.kit import END_OF_TEXT
 
 STATE = "remote"
-"""The key, in a session's state, of a mapping from each remote agent's address to its conversation."""
+"""The key, in a session's notes, of a mapping from each remote agent's address to its conversation."""
+
+
+def conversation_with(address: str, session: HeldSession) -> dict[str, Any]:
+    return dict(session.notes.get(STATE, {}).get(address, {}))
 
 
 class Turn:
@@ -30,30 +35,32 @@ class Turn:
         conversation: The JSON values by which the remote agent knows the conversation. Empty in a new one.
     """
 
-    def __init__(self, ctx: AgentContext, address: str, journal: Journal | None) -> None:
-        self.conversation: dict[str, Any] = dict(journal.state.get(STATE, {}).get(address, {})) if journal else {}
+    def __init__(self, ctx: AgentContext, address: str) -> None:
+        assert ctx.run is not None
+        self._session = ctx.run.session
+        self.conversation = conversation_with(address, self._session)
         self.messages: list[Message] = []
         self.pending: Sequence[ToolCall] = ()
         self.usage = Usage()
         self.finish_reason: FinishReason = "stop"
         self.emit = ctx.emit
         self._address = address
-        self._journal = journal
         self._draft: list[str] = []
         self._thoughts: list[str] = []
 
     @property
-    def is_kept(self) -> bool:
-        """Whether a later run can go on with the conversation."""
-        return self._journal is not None
+    def can_wait(self) -> bool:
+        """Whether the run can end with pending calls, to be resumed."""
+        return self._session.can_wait
 
     async def remember(self, **changes: Any) -> None:
         """Note how the conversation stands, as soon as it is known, so that a crash does not lose it."""
         before, self.conversation = self.conversation, self.conversation | changes
-        if (journal := self._journal) and self.conversation != before:
-            if journal.opening:  # The first message names the session's owner.
-                await journal.save(())
-            await journal.update_state(**{STATE: {**journal.state.get(STATE, {}), self._address: self.conversation}})
+        if self.conversation != before:
+            if self._session.opening:  # The first message names the session's owner.
+                await self._session.save(())
+            known = {**self._session.notes.get(STATE, {}), self._address: self.conversation}
+            await self._session.save_notes(**{STATE: known})
 
     async def write(self, text: str) -> None:
         """A piece of the message that is under way."""
@@ -75,6 +82,12 @@ class Turn:
             if isinstance(part, Text):
                 part, heard = Text(part.text[heard:]), max(0, heard - len(part.text))
             await self._tell(part)
+
+    async def ask_again(self, request: Message) -> None:
+        """Note our request to repair the answer, after which the answer begins anew."""
+        await self._record(request)
+        if self.emit:
+            await self.emit(Update(END_OF_TEXT, restarts=True))
 
     async def end_draft(self) -> None:
         await self._record(self._unfinished())
@@ -101,8 +114,7 @@ class Turn:
         # An empty answer is kept for its metadata, unless it would hide an earlier text.
         if message.parts or (message.metadata and not self.messages):
             self.messages.append(message)
-            if self._journal:
-                await self._journal.save([message])
+            await self._session.save([message])
 
     async def _tell(self, part: Part) -> None:
         if self.emit and not (isinstance(part, Text | Reasoning) and not part.text):

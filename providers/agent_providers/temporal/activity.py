@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any
@@ -16,14 +15,13 @@ from temporalio.service import RPCError, RPCStatusCode
 from agent_pipeline import (
     AgentContext,
     BaseAgent,
-    HistoryProvider,
+    DecisionError,
+    HeldSession,
     IncompleteResponseError,
-    Message,
     ModelError,
     NoAnswerError,
-    StoredSession,
 )
-from agent_pipeline.sessions.journal import Journal, open_journal
+from agent_pipeline.kit import hold_session
 from agent_pipeline.stores import StoreError
 
 from .records import Record, Records, as_agent_error
@@ -47,9 +45,9 @@ class Runner:
         heartbeat = asyncio.create_task(_keep_beating())
         try:
             record = await self.records.get(run_id)
-            async with open_journal(self.records.store, record.session, record.user) as journal:
+            async with hold_session(self.records.store, record.session, record.user, marks={RUN_ID: run_id}) as held:
                 # Read again, since an attempt that Temporal took for dead may have gone on until now.
-                return await self._advance(await self.records.get(run_id), journal)
+                return await self._advance(await self.records.get(run_id), held)
         except ApplicationError:
             raise
         except Exception as error:
@@ -58,23 +56,27 @@ class Runner:
         finally:
             heartbeat.cancel()
 
-    async def _advance(self, record: Record, journal: Journal) -> str:
+    async def _advance(self, record: Record, held: HeldSession) -> str:
         if record.response and (record.is_completed or await self.records.waits(record)):
             return record.response.status
         ctx = AgentContext(session=record.session, user=record.user, deps=self.deps, output_type=self.output_type)
-        last_run = journal.messages[-1].metadata.get(RUN_ID) if journal.messages else None
+        last_run = held.messages[-1].metadata.get(RUN_ID) if held.messages else None
         if last_run == record.id:
-            ctx = ctx.replace(approvals=await self.records.decisions(record, journal.pending()))
+            pending = await self.agent.pending(record.session, user=record.user)
+            ctx = ctx.replace(approvals=await self.records.decisions(record, pending))
         elif await self._has_begun(record):  # And a newer message has closed what it left open.
             return "cancelled"
         else:
             await self._succeed(last_run)
             ctx = ctx.replace(messages=record.input)
         try:
-            response = await self.agent.respond(ctx.replace(_history=_HeldHistory(journal.store, record.id)))
+            response = await self.agent.respond(ctx)
         except StoreError:
             raise
         except Exception as error:
+            if isinstance(error, DecisionError) and record.pending:  # Nothing is spent, so the person decides again.
+                await self.records.update(replace(record, error=error, round=record.round + 1))
+                return "needs_approval"
             await self.records.update(replace(record, error=as_agent_error(error)))
             raise
         await self.records.update(replace(record, input=(), response=response, error=None))
@@ -83,7 +85,7 @@ class Runner:
     async def _has_begun(self, record: Record) -> bool:
         if record.response or activity.info().attempt == 1:
             return record.response is not None
-        messages = await self.records.store.get_messages(record.session)
+        messages = await self.records.store.stored_conversation(record.session)
         return any(message.metadata.get(RUN_ID) == record.id for message in messages)
 
     async def _succeed(self, run_id: str | None) -> None:
@@ -96,26 +98,6 @@ class Runner:
             if not await self.records.waits(record):
                 raise ApplicationError(f"Run {record.id} has the session's turn.", type="SessionBusy")
             await handle.cancel()
-
-
-class _HeldHistory(HistoryProvider):
-    """The store, for a run whose session is held already. It marks each message with the run's id."""
-
-    def __init__(self, store: HistoryProvider, run_id: str) -> None:
-        self._store = store
-        self._mark = {RUN_ID: run_id}
-
-    async def get_messages(self, session: str) -> Sequence[Message]:
-        return await self._store.get_messages(session)
-
-    async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
-        await self._store.save_messages(session, [message.with_metadata(**self._mark) for message in messages])
-
-    async def get_session(self, session: str) -> StoredSession:
-        return await self._store.get_session(session)
-
-    async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
-        await self._store.save_state(session, state)
 
 
 async def is_going_on(handle: WorkflowHandle[Any, Any]) -> bool:

@@ -15,10 +15,8 @@ from temporalio.exceptions import CancelledError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from agent_pipeline import AgentError, AgentResponse, BaseAgent, Input, SessionError
-from agent_pipeline.kit import as_messages, output_format
-from agent_pipeline.sessions.approvals import check_decisions
-from agent_pipeline.sessions.journal import check_owner
+from agent_pipeline import AgentError, AgentResponse, BaseAgent, Decision, DecisionError, Input, SessionError
+from agent_pipeline.kit import as_messages, check_decisions, output_format, read_session
 from agent_pipeline.stores import SQLHistoryProvider
 
 from .activity import Runner, is_going_on
@@ -93,7 +91,7 @@ class DurableAgent:
         wanted = Record(id or f"run-{uuid4().hex}", session, user, as_messages(input))
         if not (wanted.input and session and isinstance(session, str) and user != "" and isinstance(user, str | None)):
             raise ValueError("A run needs an input, and session= and user= take strings that are not empty.")
-        check_owner(await self._records.store.get_session(session), session, user)
+        await read_session(self._records.store, session, user)  # Refuses another user's session.
         record = await self._records.add(wanted)
         if (record.session, record.user) != (session, user):
             raise SessionError(f"The id {record.id!r} belongs to a run of another session or user.")
@@ -132,7 +130,10 @@ class DurableRun:
         self._handle = agent._client.get_workflow_handle(record.id)
 
     async def wait(self) -> AgentResponse:
-        """Wait until the run is completed, needs approval or is cancelled. A run that failed raises its error."""
+        """Wait until the run is completed, needs approval or is cancelled. A run that failed raises its error.
+
+        A `DecisionError` says that the worker found a decision not to fit its tool. The calls are then pending again.
+        """
         ending = asyncio.create_task(self._ending())
         pause = 0.05
         try:
@@ -146,6 +147,8 @@ class DurableRun:
                         raise record.error or AgentError(f"Run {self.id!r} ended without an answer: {failure}")
                     return AgentResponse((), status="cancelled")
                 if record.response and await self._records.waits(record) and await is_going_on(self._handle):
+                    if isinstance(record.error, DecisionError):
+                        raise record.error
                     return record.response
                 await asyncio.wait([ending], timeout=pause)  # Temporal tells of the end, but not of a pause.
                 pause = min(pause * 2, 1)
@@ -153,7 +156,7 @@ class DurableRun:
             ending.cancel()
             ending.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def approve(self, approvals: Mapping[str, bool | str]) -> None:
+    async def approve(self, approvals: Mapping[str, Decision]) -> None:
         """Decide on pending calls, as in `Agent.resume`, and return at once. No worker has to be up for this."""
         record = await self._records.get(self.id)
         check_decisions(approvals, record.pending if await is_going_on(self._handle) else ())

@@ -7,16 +7,34 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from decimal import Decimal
 from typing import Any
 
-from agent_pipeline import AgentError, AgentResponse, Hit, Message, ModelError, SessionError, ToolCall, Usage, errors
-from agent_pipeline.kit import work_done
+from agent_pipeline import (
+    AgentError,
+    AgentResponse,
+    Charge,
+    Decision,
+    Hit,
+    Message,
+    ModelError,
+    PendingCall,
+    Prices,
+    SessionError,
+    ToolCall,
+    Usage,
+    errors,
+)
+from agent_pipeline.kit import decision_from_dict, decision_to_dict, work_done
 from agent_pipeline.stores import SQLHistoryProvider
 
 
 @dataclass(frozen=True)
 class Record:
-    """A run. `response` is there once it has ended or waits, and `error` while its last attempt is one that failed."""
+    """A run. `response` is there once it has ended or waits, and `error` while its last attempt is one that failed.
+
+    `round` goes up when the worker refuses a decision, which voids the decisions that were stored until then.
+    """
 
     id: str
     session: str
@@ -24,6 +42,7 @@ class Record:
     input: Sequence[Message] = ()
     response: AgentResponse | None = None
     error: AgentError | None = None
+    round: int = 0
 
     @property
     def pending(self) -> Sequence[ToolCall]:
@@ -55,18 +74,25 @@ class Records:
         """Like a step, this needs the session's lease."""
         await self.store.replace_record(record.session, ["run", record.id], _to_dict(record))
 
-    async def decide(self, record: Record, call_id: str, decision: bool | str, by: str) -> bool:
+    async def decide(self, record: Record, call_id: str, decision: Decision, writer: str) -> bool:
         """Whether this is the decision that counts. The first one does."""
-        given = {"decision": decision, "by": by}
-        return await self.store.add_record(record.session, ["decision", record.id, call_id], given) == given
+        given = {"decision": decision_to_dict(decision), "by": writer}
+        stored = await self.store.add_record(record.session, _decision_key(record, call_id), given)
+        return bool(stored["by"] == writer)
 
-    async def decisions(self, record: Record, calls: Iterable[ToolCall]) -> dict[str, bool | str]:
-        found = {call.id: await self.store.get_record(["decision", record.id, call.id]) for call in calls}
-        return {call_id: given["decision"] for call_id, given in found.items() if given}
+    async def decisions(self, record: Record, calls: Iterable[ToolCall]) -> dict[str, Decision]:
+        found = {call.id: await self.store.get_record(_decision_key(record, call.id)) for call in calls}
+        stored = {call_id: given["decision"] for call_id, given in found.items() if given}
+        # Format 1 also allows a plain true, false or reason.
+        return {key: decision_from_dict(value) if isinstance(value, dict) else value for key, value in stored.items()}
 
     async def waits(self, record: Record) -> bool:
         """Whether the run has nothing to do until a person decides."""
         return bool(record.pending) and not await self.decisions(record, record.pending)
+
+
+def _decision_key(record: Record, call_id: str) -> list[str]:
+    return ["decision", record.id, call_id, *([str(record.round)] if record.round else ())]
 
 
 def as_agent_error(error: Exception) -> AgentError:
@@ -79,7 +105,7 @@ def as_agent_error(error: Exception) -> AgentError:
 
 
 def _to_dict(record: Record) -> dict[str, Any]:
-    data: dict[str, Any] = {"id": record.id, "session": record.session, "user": record.user}
+    data: dict[str, Any] = {"id": record.id, "session": record.session, "user": record.user, "round": record.round}
     data["input"] = [message.to_dict() for message in record.input]
     if record.response:
         data["response"] = _response_to_dict(record.response)
@@ -102,7 +128,7 @@ def _from_dict(data: dict[str, Any]) -> Record:
             error.status = failure["status"]
     response = _response_from_dict(data["response"]) if "response" in data else None
     input = [Message.from_dict(message) for message in data["input"]]
-    return Record(data["id"], data["session"], data["user"], input, response, error)
+    return Record(data["id"], data["session"], data["user"], input, response, error, data.get("round", 0))
 
 
 def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
@@ -111,6 +137,9 @@ def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
         "finish_reason": response.finish_reason,
         "messages": [message.to_dict() for message in response.messages],
         "pending": Message("assistant", response.pending).to_dict(),
+        "asks": [PendingCall.of(call).to_dict() for call in response.pending],
+        "author": response.author,
+        "charges": [_charge_to_dict(charge) for charge in response.all_charges()],
         "usage": asdict(response.usage),
         "sources": [asdict(hit) for hit in response.sources],
     }
@@ -121,7 +150,19 @@ def _response_from_dict(data: dict[str, Any]) -> AgentResponse:
         [Message.from_dict(message) for message in data["messages"]],
         status=data["status"],
         finish_reason=data["finish_reason"],
-        pending=Message.from_dict(data["pending"]).tool_calls,
+        pending=tuple(map(PendingCall.from_dict, data.get("asks", data["pending"]["parts"]))),
+        author=data.get("author"),
+        charges=tuple(map(_charge_from_dict, data.get("charges", ()))),
         usage=Usage(**data["usage"]),
         sources=tuple(Hit(**hit) for hit in data["sources"]),
     )
+
+
+def _charge_to_dict(charge: Charge) -> dict[str, Any]:
+    prices = charge.prices and {name: str(price) for name, price in vars(charge.prices).items() if price is not None}
+    return {"model": charge.model, "usage": asdict(charge.usage), "provider": charge.provider, "prices": prices}
+
+
+def _charge_from_dict(data: dict[str, Any]) -> Charge:
+    prices = data["prices"] and Prices(**{name: Decimal(price) for name, price in data["prices"].items()})
+    return Charge(data["model"], Usage(**data["usage"]), data["provider"], prices)

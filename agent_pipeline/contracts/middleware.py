@@ -8,9 +8,9 @@ from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
-from ..contracts.contexts import AgentContext, ChatContext, FunctionContext
 from ..values.parts import ToolResult
 from ..values.responses import AgentResponse, ChatResponse
+from .contexts import AgentContext, ChatContext, FunctionContext
 
 C = TypeVar("C")
 R = TypeVar("R")
@@ -37,7 +37,7 @@ _ORIGINALS: WeakKeyDictionary[object, Callable[..., Any]] = WeakKeyDictionary()
 
 
 def live(middleware: M) -> M:
-    """Let updates pass this middleware at once. It may then add to the answer, but not change what has left."""
+    """Let updates pass this middleware at once. It may then add to the answer, but not change what was streamed."""
     return _marked(middleware, True)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..values.messages import Message
-from ..values.parts import ToolCall, ToolResult
+from .messages import Message
+from .parts import ToolCall, ToolResult
 
 _TOOL_PARTS = (ToolCall, ToolResult)
 REPAIR = "output_repair"
 """The key, in a user message's metadata, that marks it as our request to repair an answer."""
+FROM_AGENT = "from_agent"
+"""The key, in a user message's metadata, that marks it as written by a calling model and not by a person."""
 
 
 def unknown_outcome(call: ToolCall) -> ToolResult:

@@ -1,0 +1,93 @@
+"""What a run has used, and the limits on that."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+
+from ..values.errors import LimitError
+from ..values.options import Limits
+from ..values.usage import NO_USAGE, Charge
+
+
+class Meter:
+    """Counts for one run. Tokens and cost also count for every run around it.
+
+    Args:
+        outer: The meter of the run within which this one works.
+        shares_calls: Whether model calls and tool calls count for that run too, as a member's do for its team.
+
+    Attributes:
+        limits: The run's own. The tool loop sets them, and so can any kind of agent.
+        charges: What each model call has used, in order.
+    """
+
+    def __init__(self, outer: Meter | None = None, *, shares_calls: bool = False) -> None:
+        self.limits: Limits | None = None
+        self.usage = NO_USAGE
+        self.charges: dict[Charge, None] = {}
+        self.model_calls = 0
+        self.tool_calls: Counter[str] = Counter()
+        self._outer = outer
+        self._shares_calls = shares_calls
+        self._cost = Decimal()
+        self._unpriced: list[Charge] = []
+
+    def add(self, charges: Iterable[Charge]) -> None:
+        """Count those of the charges that are not counted yet."""
+        for charge in charges:
+            for meter in self._outwards():
+                if charge not in meter.charges:
+                    meter.charges[charge] = None
+                    meter.usage += charge.usage
+                    meter._unpriced.append(charge)
+
+    def count_model_call(self) -> None:
+        """Count a model call that is about to be made, or raise a `LimitError` if it may not be."""
+        self.check()
+        for meter in self._outwards(for_calls=True):
+            if meter.limits and (limit := meter.limits.model_calls) is not None and meter.model_calls >= limit:
+                raise LimitError(f"The run reached its limit of {limit} model calls: Limits(model_calls=).")
+        for meter in self._outwards(for_calls=True):
+            meter.model_calls += 1
+
+    def check_tool_call(self) -> None:
+        """Raise a `LimitError` if no further tool call may be made."""
+        for meter in self._outwards(for_calls=True):
+            if meter.limits and (limit := meter.limits.tool_calls) is not None and meter.tool_calls.total() >= limit:
+                raise LimitError(f"The run reached its limit of {limit} tool calls: Limits(tool_calls=).")
+
+    def count_tool_call(self, name: str) -> None:
+        """Count a call of the tool with this name."""
+        for meter in self._outwards(for_calls=True):
+            meter.tool_calls[name] += 1
+
+    def check(self) -> None:
+        """Raise a `LimitError` if this run, or one around it, has used up its tokens or its money."""
+        self.check_prices()
+        for meter in self._outwards():
+            if (limits := meter.limits) is None:
+                continue
+            if limits.tokens is not None and meter.usage.total_tokens >= limits.tokens:
+                raise LimitError(f"The run reached its limit of {limits.tokens} tokens: Limits(tokens=).")
+            if limits.cost is not None and meter._cost >= Decimal(str(limits.cost)):
+                raise LimitError(f"The run reached its limit of {limits.cost} dollars: Limits(cost=).")
+
+    def check_prices(self) -> None:
+        """Raise a `LimitError` if a limit on cost applies and cannot be kept, because a price is unknown."""
+        for meter in self._outwards():
+            while meter.limits and meter.limits.cost is not None and meter._unpriced:
+                if (cost := meter._unpriced[-1].cost) is None:
+                    raise LimitError(
+                        f"The price of the model {meter._unpriced[-1].model!r} is unknown, so Limits(cost=) cannot "
+                        "be kept. Give its client prices=Prices(input=..., output=...)."
+                    )
+                meter._cost += cost
+                meter._unpriced.pop()
+
+    def _outwards(self, *, for_calls: bool = False) -> Iterator[Meter]:
+        meter: Meter | None = self
+        while meter:
+            yield meter
+            meter = None if for_calls and not meter._shares_calls else meter._outer
