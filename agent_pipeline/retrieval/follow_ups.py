@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from agent_pipeline import ChatContext, Hit
 
+from .queries import request_messages
 from .words import keywords, words
 
 _CANDIDATES = 50
@@ -17,7 +18,7 @@ _POINTS_BACK = re.compile(r"(?i)^\W*(and|also|but|(what|how) about)\b|\b(it|its|
 
 def earlier_questions(ctx: ChatContext) -> list[str]:
     """The latest first. Only what was answered counts, which leaves out what other providers have added."""
-    own = ctx.input or [message for message in ctx.messages if message.role == "user"][-1:]
+    own = request_messages(ctx)
     answered = [said for said, reply in pairwise(ctx.messages) if (said.role, reply.role) == ("user", "assistant")]
     return [said.text for said in reversed(answered) if said not in own and said.text.strip()][: len(_WEIGHTS)]
 

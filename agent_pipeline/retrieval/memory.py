@@ -15,15 +15,19 @@ from agent_pipeline import (
     ContextProvider,
     Document,
     Hit,
-    Message,
     MissingExtraError,
     Run,
     SupportsChatGetResponse,
+    Tool,
+    ToolContext,
+    ToolError,
+    tool,
 )
 from agent_pipeline.kit import Closing, close, take_turn
 
 from .index import MEMORY_OF, Index, checked_index
-from .queries import check_sizes, request_of
+from .pins import PINNED_INSTRUCTIONS, check_pin, pin_name, quote_pins
+from .queries import check_sizes, is_from_agent, request_messages, request_of, retrieved
 from .quoting import Quoter
 from .tables import EmbedderMismatchError
 
@@ -44,6 +48,7 @@ class MemoryProvider(ContextProvider, Closing):
         client: A model that also distils facts after each answer, and replaces those that are contradicted.
         limit: The most turns, and the most facts, that are recalled for one run.
         max_tokens: The most that they may take together, at an estimated three bytes a token.
+        pin_tools: Offer the model `pin_memory` and `unpin_memory`, with which it keeps the user's standing wishes.
     """
 
     def __init__(
@@ -53,18 +58,36 @@ class MemoryProvider(ContextProvider, Closing):
         client: SupportsChatGetResponse | str | None = None,
         limit: int = 10,
         max_tokens: int = 2000,
+        pin_tools: bool = False,
     ) -> None:
         check_sizes(limit=limit, max_tokens=max_tokens)
         self.index = checked_index(index)
         self._client = client if client is None or isinstance(client, ChatClient) else ChatClient(client)
         self._limit = limit
         self._quoter = Quoter("memory", _origin, max_tokens)
+        self._tools: list[Tool] = []
+        if pin_tools:
+            self._tools.append(tool(self._pin_memory, name="pin_memory", idempotent=True))
+            self._tools.append(tool(self._unpin_memory, name="unpin_memory", idempotent=True))
 
     async def memories(self, user: str) -> list[Document]:
-        """All that is remembered of a user. The metadata has `time`, and `kind`: `user`, `assistant` or `fact`."""
-        if not (isinstance(user, str) and user):  # As a filter, None would select what is nobody's memory.
-            raise TypeError(f"user takes a string that is not empty, not {user!r}.")
-        return await self.index.documents(where={MEMORY_OF: user})
+        """All that is remembered of a user. Each has a `time` and a `kind`: `user`, `assistant`, `fact` or `pinned`."""
+        return await self.index.documents(where=_of(user))
+
+    async def pin(self, user: str, name: str, text: str) -> None:
+        """Give `text` to every run of this user, as a wish to follow. It replaces what was pinned under `name`."""
+        async with take_turn((id(self.index), user)):
+            check_pin(name, text, await self._pinned(user))
+            metadata = {MEMORY_OF: user, "kind": "pinned", "time": _now(), "name": pin_name(name)}
+            await self.index.add(
+                [Document(f"memory-{_digest(user, 'pinned', pin_name(name))}", text.strip(), metadata)]
+            )
+
+    async def unpin(self, user: str, name: str) -> bool:
+        """Delete the memory that is pinned under `name`, and say whether there was one."""
+        ids = [pin.id for pin in await self._pinned(user) if pin.metadata["name"] == pin_name(name)]
+        await self.index.delete(ids)
+        return bool(ids)
 
     async def forget(self, user: str, id: str) -> bool:
         """Delete one memory, and say whether this user had it."""
@@ -80,20 +103,26 @@ class MemoryProvider(ContextProvider, Closing):
 
     async def before_run(self, ctx: ChatContext) -> ChatContext:
         """Add the memories just before the input."""
-        if ctx.user is None or not (request := request_of(ctx)):
+        if ctx.user is None:
             return ctx
+        user, request, in_sight = ctx.user, request_of(ctx), [message.text for message in ctx.messages]
+        # What a calling model asks for is no wish of the user's.
+        if self._tools and request_messages(ctx) and not is_from_agent(ctx):
+            ctx = ctx.add(tools=self._tools)
         try:
-            hits = await self._recall(ctx.user, request, [message.text for message in ctx.messages])
+            if pinned := await self._pinned(user):
+                ctx = ctx.add(instructions=PINNED_INSTRUCTIONS, messages=retrieved(quote_pins(pinned)))
+            hits = await self._recall(user, request, in_sight) if request else []
         except (EmbedderMismatchError, MissingExtraError):  # These would never pass.
             raise
         except Exception:
             logger.exception("Memories could not be recalled, so the run goes on without them")
             return ctx
-        return ctx.add(instructions=_INSTRUCTIONS, messages=Message("user", self._quoter.quote(hits))) if hits else ctx
+        return ctx.add(instructions=_INSTRUCTIONS, messages=retrieved(self._quoter.quote(hits))) if hits else ctx
 
     async def after_run(self, ctx: ChatContext, response: AgentResponse) -> None:
-        """Store the exchange, unless the run failed or was cancelled."""
-        if ctx.user is None or response.status in ("failed", "cancelled"):
+        """Store the exchange, unless the run failed, was cancelled, or answered another agent."""
+        if ctx.user is None or response.status in ("failed", "cancelled") or is_from_agent(ctx):
             return
         is_answered = bool(response.messages) and not response.pending and not response.messages[-1].tool_calls
         said, answer = request_of(ctx), response.text.strip() if is_answered else ""
@@ -111,12 +140,34 @@ class MemoryProvider(ContextProvider, Closing):
         """Close the client, if one was given. The index stays its maker's."""
         await close(self._client)
 
+    async def _pinned(self, user: str) -> list[Document]:
+        return await self.index.documents(where={**_of(user), "kind": "pinned"})
+
+    async def _pin_memory(self, name: str, text: str, context: ToolContext) -> str:
+        """Keep a standing wish for all later conversations, only if the user asks for something to always hold.
+
+        Args:
+            name: A word for the subject, such as "language". The name of a pinned wish replaces that wish.
+            text: The wish, in one sentence.
+        """
+        try:
+            await self.pin(context.user or "", name, text)
+        except ValueError as error:
+            raise ToolError(str(error)) from None
+        return "Pinned."
+
+    async def _unpin_memory(self, name: str, context: ToolContext) -> str:
+        """Remove a pinned wish that the user has taken back."""
+        if not await self.unpin(context.user or "", name):
+            raise ToolError(f"Nothing is pinned under the name {name!r}.")
+        return "Unpinned."
+
     async def _recall(self, user: str, request: str, in_sight: list[str]) -> list[Hit]:
         """What the model is reading anyway, as history, must not take a memory's place."""
         limit = self._limit + min(len(in_sight), 10 * self._limit)
         hits = await self.index.search(request, limit=limit, where={MEMORY_OF: user})
         seen = "\n".join(in_sight)
-        turns = [hit for hit in hits if hit.metadata["kind"] != "fact" and hit.text not in seen]
+        turns = [hit for hit in hits if hit.metadata["kind"] not in ("fact", "pinned") and hit.text not in seen]
         facts = await self._facts(user, request, self._limit)
         return sorted(self._quoter.fitting([*facts, *turns[: self._limit]]), key=lambda hit: hit.metadata["time"])
 
@@ -138,6 +189,13 @@ class MemoryProvider(ContextProvider, Closing):
             outdated = {fact.document_id for place, fact in enumerate(known) if place in changes.remove}
             await self.index.add(new)  # First, so that a crash in between loses nothing.
             await self.index.delete(outdated - {fact.id for fact in new})
+
+
+def _of(user: str) -> dict[str, str]:
+    """The filter for a user's memories."""
+    if not (isinstance(user, str) and user):  # As a filter, None would select what is nobody's memory.
+        raise TypeError(f"user takes a string that is not empty, not {user!r}.")
+    return {MEMORY_OF: user}
 
 
 def _memory(user: str, kind: str, text: str, session: str | None = None) -> Document:

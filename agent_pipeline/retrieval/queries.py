@@ -1,16 +1,33 @@
 """What is searched for, and how much of it."""
 
-from agent_pipeline import ChatContext
+from agent_pipeline import ChatContext, Message
+from agent_pipeline.kit import FROM_AGENT
 
 from .words import storable
 
 _LONGEST_QUERY = 2000
+_RETRIEVED = "retrieved"
+
+
+def retrieved(text: str) -> Message:
+    """It has the user's role, and so a mark: on a resume, agent middleware sees no other message of that role."""
+    return Message("user", text, metadata={_RETRIEVED: True})
+
+
+def request_messages(ctx: ChatContext) -> list[Message]:
+    """What this run was asked. A chat client that is called without an agent has only messages."""
+    said = [message for message in ctx.input or ctx.messages if message.role == "user"]
+    said = [message for message in said if _RETRIEVED not in message.metadata]
+    return said if ctx.input else said[-1:]
 
 
 def request_of(ctx: ChatContext) -> str:
-    """What the user has said in this run. A chat client that is called without an agent has only messages."""
-    said = [message.text for message in ctx.input or ctx.messages if message.role == "user"]
-    return "\n".join(said if ctx.input else said[-1:]).strip()
+    return "\n".join(message.text for message in request_messages(ctx)).strip()
+
+
+def is_from_agent(ctx: ChatContext) -> bool:
+    """Whether a calling model wrote the request, for an agent that is used as a tool."""
+    return any(message.metadata.get(FROM_AGENT) for message in request_messages(ctx))
 
 
 def check_sizes(**sizes: int) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agent_pipeline import ChatContext, ContextProvider, FunctionTool, Hit, Message, ToolContext
+from agent_pipeline import ChatContext, ContextProvider, FunctionTool, Hit, ToolContext
 
 from .folder import FolderReport, FolderUpdate, Progress
 from .follow_ups import earlier_questions, search_in_context
 from .index import MEMORY_OF, Index, Where, checked_index
-from .queries import check_sizes, request_of
+from .queries import check_sizes, request_of, retrieved
 from .quoting import Quoter
 from .readers.reading import PLACES
 
@@ -76,7 +76,7 @@ class RagProvider(ContextProvider):
             return ctx.add(instructions=_INSTRUCTIONS, tools=[self._tool])
         if not (hits := await self._search(request_of(ctx), ctx, earlier_questions(ctx))):
             return ctx
-        ctx = ctx.add(instructions=_INSTRUCTIONS, messages=Message("user", self._quoter.quote(hits)))
+        ctx = ctx.add(instructions=_INSTRUCTIONS, messages=retrieved(self._quoter.quote(hits)))
         return ctx.replace(sources=(*ctx.sources, *hits))
 
     async def _search_documents(self, query: str, context: ToolContext) -> str:

@@ -28,22 +28,9 @@ class WordEmbedder:
 
 def pdf(*pages):
     """The bytes of a PDF with a line of text on each page."""
-    import io
+    from .office_files import drawn_pdf, pdf_lines
 
-    from pypdf import PdfWriter
-    from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
-
-    def named(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    writer, font = PdfWriter(), named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    for text in pages:
-        page, content = writer.add_blank_page(600, 800), DecodedStreamObject()
-        content.set_data(f"BT /F1 12 Tf 50 700 Td ({text}) Tj ET".encode())
-        page[NameObject("/Resources")] = named(Font=named(F1=font))
-        page.replace_contents(content)
-    writer.write(file := io.BytesIO())
-    return file.getvalue()
+    return drawn_pdf(*map(pdf_lines, pages))
 
 
 def music_api():

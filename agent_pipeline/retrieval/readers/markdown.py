@@ -63,7 +63,7 @@ def _blocks(rows: Sequence[Row]) -> Iterator[str]:
     yield from (" ".join(dict.fromkeys(filter(None, row))) for row in rows[:start])
     header, *body = _without_empty_columns(rows[start:])
     if body and _continues_header(header, body[0], body[1:2]):
-        spanning = accumulate(header, lambda left, name: name or left)
+        spanning: Iterator[str] = accumulate(header, lambda left, name: name or left)
         header = [" ".join(dict.fromkeys(filter(None, pair))) for pair in zip(spanning, body.pop(0), strict=True)]
     lines = [header, ["---"] * len(header), *body]
     yield "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in lines)
