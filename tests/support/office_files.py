@@ -55,6 +55,16 @@ def open_document(kind, body, styles=""):
     return archive({"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content})
 
 
+def epub(body):
+    container = """<container xmlns="urn:oasis:names:tc:opendocument:xmlns:container">
+        <rootfiles><rootfile full-path="book.opf"/></rootfiles></container>"""
+    package = """<package xmlns="http://www.idpf.org/2007/opf"><spine><itemref idref="a"/></spine>
+        <manifest><item id="a" href="a.xhtml" media-type="application/xhtml+xml"/></manifest></package>"""
+    chapter = f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{body}</body></html>'
+    parts = {"META-INF/container.xml": container, "book.opf": package, "a.xhtml": chapter}
+    return archive({"mimetype": "application/epub+zip", **parts})
+
+
 def drawn_pdf(*pages):
     """Each page is a list of (x, y, size, text)."""
 

@@ -43,6 +43,8 @@ class OfficeArchive:
         for name in filter(_PARTS_WITH_TEXT.fullmatch, self._parts):
             _mark_runs(root := self._xml(name))
             self._parts[name] = etree.tostring(root)
+        for name in [name for name in self._parts if name.endswith((".xhtml", ".html", ".htm"))]:  # An EPUB's chapters
+            self._parts[name] = re.sub(rb"<sup(?: [^<>]*)?(?<!/)>|</sup>", RAISED.encode(), self._parts[name])
         if "ppt/presentation.xml" in self._parts:
             self._separate_slides()
         if "xl/workbook.xml" in self._parts:

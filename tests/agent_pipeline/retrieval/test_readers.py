@@ -111,6 +111,7 @@ READ = {
     ),
     "marks.docx": (marked_word_file(), "Holds 10^12 l of H₂O for ~~50~~"),
     "merged.docx": (merged_word_table(), LEAVE),
+    "power.epub": (make.epub("<p>Holds 10<sup class='a'>3</sup> l</p>"), "Holds 10^3 l"),
     "power.rtf": (r"{\rtf1\ansi Holds 10{\super 3} l}", "Holds 10^3 l"),
     "one.xlsx": (make.saved(make.workbook(Leave=ROWS)), {"sheet=Leave": LEAVE}),
     "beside-empty.xlsx": (make.saved(make.workbook(Blank=[], Leave=ROWS)), {"sheet=Leave": LEAVE}),
