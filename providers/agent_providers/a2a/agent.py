@@ -22,9 +22,9 @@ from agent_pipeline.kit import shortest_form
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
 from ..remote.credentials import Credentials, Token, public_address
-from ..remote.turn import Turn
-from .exchange import Exchange
+from ..remote.remote_turn import RemoteTurn
 from .parts import APPROVALS, write_part
+from .task_follower import TaskFollower
 from .transport import Transport, as_model_error
 
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
@@ -93,7 +93,7 @@ class _A2AService(Service):
             self._card = card
         return self._card
 
-    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+    async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         request = self._request(ctx, turn)
         card = await self.get_card()
         # Never a blocking request: only a task whose id is known can be cancelled.
@@ -103,12 +103,12 @@ class _A2AService(Service):
             supported_protocol_bindings=_BINDINGS,
         )
         with self._as_our_errors():
-            await Exchange(ClientFactory(config).create(card), self.address, self.credentials, turn).run(request)
+            await TaskFollower(ClientFactory(config).create(card), self.address, self.credentials, turn).run(request)
 
     async def aclose(self) -> None:
         await self._transport.pool.aclose()
 
-    def _request(self, ctx: AgentContext, turn: Turn) -> types.SendMessageRequest | None:
+    def _request(self, ctx: AgentContext, turn: RemoteTurn) -> types.SendMessageRequest | None:
         known = turn.conversation
         parts = list(map(write_part, added_context(ctx)))
         if ctx.approvals is None:

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 
 from agent_pipeline import FinishReason, Media, Message, Text, Usage
 
-from ..remote.turn import Turn
+from ..remote.remote_turn import RemoteTurn
 from .parts import IS_INTERIM, OUTCOME, read_part, read_parts, read_pending
 
 WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
@@ -27,7 +27,7 @@ class TaskReader:
     Only the first artifact is passed on as it grows, since the pieces of several may arrive in any order.
     """
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: RemoteTurn) -> None:
         self.context_id = self.task_id = ""
         self.status = types.TaskStatus()
         self._turn = turn

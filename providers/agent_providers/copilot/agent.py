@@ -14,9 +14,9 @@ from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import encodable, flatten
 from ..remote.credentials import Credentials
 from ..remote.keeper import Keeper
-from ..remote.turn import Turn
-from .exchange import Exchange, RuntimeFailure, request, succeeds
+from ..remote.remote_turn import RemoteTurn
 from .runtime import environment, provider_in, running
+from .session_listener import RuntimeFailure, SessionListener, request, succeeds
 
 _OURS = ("model", "available_tools", "on_permission_request", "session_id", "streaming", "system_message")
 
@@ -77,19 +77,21 @@ class _CopilotService(Service):
         self.credentials = Credentials(secrets=[key for key in keys if isinstance(key, str)])
         self._runtime = Keeper(partial(running, client_options))
 
-    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+    async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         parts = flatten([*ctx.added_messages, *ctx.messages])
         prompt = "\n\n".join(part for part in parts if isinstance(part, str))
         attachments = [_attachment(part) for part in parts if isinstance(part, Media)]
         async with self._runtime.use() as hold:
             try:
                 session = await self._open(hold.connection, ctx, turn)
-                await Exchange(hold.connection, session, self.credentials.secrets()).run(prompt, attachments, turn)
+                await SessionListener(hold.connection, session, self.credentials.secrets()).run(
+                    prompt, attachments, turn
+                )
             except RuntimeFailure as failure:
                 hold.is_retired |= not await succeeds(hold.connection.ping())
                 raise ModelError(f"GitHub Copilot failed: {failure}") from None
 
-    async def forget(self, turn: Turn) -> None:
+    async def forget(self, turn: RemoteTurn) -> None:
         """Or Copilot would keep a folder for every run."""
         if session_id := turn.conversation.get("session_id"):
             await succeeds(self._delete(session_id))
@@ -101,7 +103,7 @@ class _CopilotService(Service):
         async with self._runtime.use() as hold:
             await hold.connection.delete_session(session_id)
 
-    async def _open(self, client: CopilotClient, ctx: AgentContext, turn: Turn) -> CopilotSession:
+    async def _open(self, client: CopilotClient, ctx: AgentContext, turn: RemoteTurn) -> CopilotSession:
         instructions = "\n\n".join(filter(None, [self._instructions, ctx.added_instructions]))
         settings = {**self._session, "system_message": {"mode": "append", "content": encodable(instructions)}}
         if ctx.options.reasoning_effort:

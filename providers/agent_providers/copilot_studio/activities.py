@@ -11,7 +11,7 @@ from microsoft_agents.activity import Activity
 from agent_pipeline import File, Media, Message
 
 from ..remote.content import as_media
-from ..remote.turn import Turn
+from ..remote.remote_turn import RemoteTurn
 
 
 def write_activity(parts: Sequence[str | Media]) -> Activity:
@@ -24,7 +24,7 @@ def write_activity(parts: Sequence[str | Media]) -> Activity:
 class ActivityReader:
     """An agent often answers in several messages. They become one, so that `response.text` holds them all."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: RemoteTurn) -> None:
         self.is_over = False
         self.draft = ""
         self._turn = turn

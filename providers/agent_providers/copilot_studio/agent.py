@@ -16,7 +16,7 @@ from agent_pipeline.kit.vendor import model_error
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
 from ..remote.credentials import Credentials, Token, public_address
-from ..remote.turn import Turn
+from ..remote.remote_turn import RemoteTurn
 from .activities import ActivityReader, write_activity
 
 # The SDK reads an activity as one line, and aiohttp refuses a line of more than twice its buffer.
@@ -69,7 +69,7 @@ class _StudioService(Service):
         self._connection = connection
         self.credentials = Credentials(token, url=url or "")
 
-    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+    async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         activity = write_activity([*added_context(ctx), *flatten(ctx.messages)])
         requests = _Requests(f"The Copilot Studio agent at {self.address}", self.credentials)
         # A client for each run, since it holds one token and one conversation, and changes its settings.

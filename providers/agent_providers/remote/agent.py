@@ -25,7 +25,7 @@ from agent_pipeline import (
 from agent_pipeline.kit import OutputRepair, attach_work, default_history, output_format, uninterrupted
 
 from .credentials import Credentials
-from .turn import Turn, conversation_with
+from .remote_turn import RemoteTurn, conversation_with
 
 _NO_PIPELINE = "its model calls and tool calls happen on the other side, where no middleware of ours can see them"
 _WHY_NOT = {
@@ -75,10 +75,10 @@ class Service(ABC):
     model: str | None = None
 
     @abstractmethod
-    async def exchange(self, ctx: AgentContext, turn: Turn) -> None:
+    async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         """Send the input and tell `turn` the answer. However this is interrupted, stop the remote work."""
 
-    async def forget(self, turn: Turn) -> None:  # noqa: B027
+    async def forget(self, turn: RemoteTurn) -> None:  # noqa: B027
         """Called after a run without a session, whose conversation nobody can go on with."""
 
     async def aclose(self) -> None:  # noqa: B027
@@ -134,7 +134,7 @@ class RawRemoteAgent:
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         self._check(ctx)
-        turn = Turn(ctx, self.inner.address)
+        turn = RemoteTurn(ctx, self.inner.address)
         try:
             try:
                 async with asyncio.timeout(self._timeout) as deadline:
@@ -153,7 +153,7 @@ class RawRemoteAgent:
                 await uninterrupted(self.inner.forget(turn))
         return turn.response()
 
-    async def _converse(self, ctx: AgentContext, turn: Turn) -> None:
+    async def _converse(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         repair = OutputRepair(ctx.output_type)
         if ctx.output_type is not None:
             schema = json.dumps(output_format(ctx.output_type).schema)

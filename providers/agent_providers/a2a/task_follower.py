@@ -17,7 +17,7 @@ from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelEr
 from agent_pipeline.kit import uninterrupted
 
 from ..remote.credentials import Credentials
-from ..remote.turn import Turn
+from ..remote.remote_turn import RemoteTurn
 from .reader import ENDED, FAILED, WAITING, TaskReader
 from .transport import as_model_error
 
@@ -27,8 +27,8 @@ _MOST_FAILED_POLLS = 5
 _SECONDS_FOR_AN_ID, _SECONDS_TO_CANCEL = 1, 5
 
 
-class Exchange:
-    def __init__(self, client: Client, address: str, credentials: Credentials, turn: Turn) -> None:
+class TaskFollower:
+    def __init__(self, client: Client, address: str, credentials: Credentials, turn: RemoteTurn) -> None:
         self._client = client
         self._address = address
         self._credentials = credentials

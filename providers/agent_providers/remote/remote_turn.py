@@ -28,7 +28,7 @@ def conversation_with(address: str, session: HeldSession) -> dict[str, Any]:
     return dict(session.notes.get(STATE, {}).get(address, {}))
 
 
-class Turn:
+class RemoteTurn:
     """Collects what a remote agent says, passes it to the listener, and keeps the session up to date.
 
     Attributes:

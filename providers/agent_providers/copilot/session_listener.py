@@ -14,7 +14,7 @@ from agent_pipeline import IncompleteResponseError, Message, ToolCall, ToolResul
 from agent_pipeline.kit import Secrets, uninterrupted
 from agent_pipeline.kit.vendor import model_error
 
-from ..remote.turn import Turn
+from ..remote.remote_turn import RemoteTurn
 
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class RuntimeFailure(Exception):
     """The CLI refused a request or died. The SDK has no public error for either."""
 
 
-class Exchange:
+class SessionListener:
     def __init__(self, client: CopilotClient, session: CopilotSession, secrets: Secrets) -> None:
         self._secrets = secrets
         self._client = client
@@ -34,7 +34,7 @@ class Exchange:
         self._is_idle = False
         session.on(self._events.put_nowait)
 
-    async def run(self, prompt: str, attachments: list[Any], turn: Turn) -> None:
+    async def run(self, prompt: str, attachments: list[Any], turn: RemoteTurn) -> None:
         try:
             await request(self._session.send(prompt, attachments=attachments or None))
             while not self._is_idle:
@@ -78,7 +78,7 @@ async def succeeds(call: Awaitable[object]) -> bool:
     return True
 
 
-async def _read(event: events.SessionEvent, turn: Turn, secrets: Secrets) -> None:
+async def _read(event: events.SessionEvent, turn: RemoteTurn, secrets: Secrets) -> None:
     match event.data:
         case events.AssistantUsageData() as used:
             counts = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.reasoning_tokens
