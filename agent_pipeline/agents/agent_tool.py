@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Unpack
 
 from ..contracts.contexts import AgentContext
@@ -93,6 +94,11 @@ class AgentTool(Tool):
     @property
     def returns(self) -> dict[str, Any] | None:
         return None if self._output_type is None else output_format(self._output_type).value_schema
+
+    @cached_property
+    def takes_files(self) -> bool:
+        vars(self)["takes_files"] = False  # The answer for an agent that has itself among its tools.
+        return bool(getattr(self._agent, "takes_files", False))
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if arguments.keys() != {"input"} or not isinstance(arguments["input"], str):

@@ -86,6 +86,14 @@ class BaseAgent(Closing, Generic[Deps]):
         """Where this agent's sessions are kept."""
         return self._session_layer.history
 
+    @property
+    def takes_files(self) -> bool:
+        """Whether it has a tool that takes files. An agent that calls this one is then shown their references."""
+        try:
+            return bool(getattr(self._session_layer.inner, "takes_files", False))
+        except AgentError:  # A toolset is not connected yet.
+            return False
+
     async def pending(self, session: str, *, user: str | None = None) -> Sequence[PendingCall]:
         """The calls that wait for approval or for an answer in a session. Nothing is run."""
         return await self._session_layer.pending(session, user)

@@ -50,6 +50,11 @@ class RawAgent:
         self._hooks = [partial(_before_model_call, p) for p in self._providers if acts_between_steps(p)]
         self._summarizes = any(provider.summarizes_history for provider in self._providers)
 
+    @property
+    def takes_files(self) -> bool:
+        """Whether one of its tools does, or a context provider says so of those that it offers."""
+        return any(getattr(part, "takes_files", False) for part in (*as_tools(self._tools), *self._providers))
+
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Carry out one run, in its session if it has one."""
         if (run := ctx.run) is None or run.agent is not self:  # Stacked by hand, with no session layer of its own.

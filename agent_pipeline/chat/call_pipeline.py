@@ -11,8 +11,10 @@ from ..contracts.middleware import Middleware
 from ..handles.state import State, drop_kept_changes, keep_changes
 from ..middleware.chain import chain
 from ..telemetry.layers import traced_tool_call
+from ..tools.tool import ToolContext
 from ..values.errors import DecisionError, ToolError
 from ..values.parts import File, Media, Text, ToolResult
+from ..values.references import caption
 
 
 class CallPipeline:
@@ -30,7 +32,7 @@ class CallPipeline:
             result = ToolResult(ctx.call.id, result.content, result.is_error)
         if result.is_error:
             drop_kept_changes(ctx.state)
-        return _bounded(result, ctx.tool_context.result_chars)
+        return _bounded(await _with_long_files_kept(result, ctx.tool_context), ctx.tool_context.result_chars)
 
 
 async def _call_tool(ctx: FunctionContext) -> ToolResult:
@@ -48,6 +50,16 @@ async def _call_tool(ctx: FunctionContext) -> ToolResult:
     if not result.is_error:
         keep_changes(context.state)
     return result
+
+
+async def _with_long_files_kept(result: ToolResult, context: ToolContext) -> ToolResult:
+    """A file of text that is about to be cut stays whole for tools. Its reference goes first, where no cut falls."""
+    if (limit := context.result_chars) is None or context.steps.shown_files is None:
+        return result
+    files = [part for part in result.parts if isinstance(part, File) and _unpacked(part, limit) is not part]
+    for file in files:
+        await context.keep_file(file)
+    return ToolResult(result.call_id, [*map(caption, files), *result.parts], result.is_error) if files else result
 
 
 def _bounded(result: ToolResult, limit: int | None) -> ToolResult:

@@ -81,6 +81,7 @@ class _Loop:
         self._relay = Relay.over(ctx.emit) if ctx.emit else None
         self._ctx = ctx.replace(emit=self._relay, run=run, answers=None)
         self._prepared: Sequence[Tool] = ()
+        self._offers_file_tool = False
 
     async def finish(self) -> None:
         run, repair = self._run, OutputRepair(self._ctx.output_type)
@@ -113,16 +114,23 @@ class _Loop:
             run.loop.end()
 
     async def _prepare_call(self) -> ChatContext:
-        ctx = await self._with_prepared_tools(self._ctx)
+        ctx = self._with_references(await self._with_prepared_tools(self._ctx))
         for hook in self._run.loop.before_model_call:
-            ctx = await self._with_prepared_tools(await hook(ctx))
+            ctx = self._with_references(await self._with_prepared_tools(await hook(ctx)))
         return ctx
+
+    def _with_references(self, ctx: ChatContext) -> ChatContext:
+        """Once one agent has a tool that takes files, the agents that it calls see references too, to pass them on."""
+        session = self._run.session
+        if session.shown_files is None and not self._offers_file_tool:
+            return ctx
+        return ctx.replace(messages=session.show_files(ctx.messages), input=session.show_files(ctx.input))
 
     async def _with_prepared_tools(self, ctx: ChatContext) -> ChatContext:
         if ctx.tools is not self._prepared:
             if unprepared := [tool for tool in ctx.tools if not tool.is_prepared]:
                 await asyncio.to_thread(_prepare_all, unprepared)
-            self._prepared = ctx.tools
+            self._prepared, self._offers_file_tool = ctx.tools, any(tool.takes_files for tool in ctx.tools)
         return ctx
 
     async def _ask_for_repair(self, repair: OutputRepair) -> bool:

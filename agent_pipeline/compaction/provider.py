@@ -5,6 +5,7 @@ The session's note `summary` holds the summary's `text`, and in `end` the positi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from logging import getLogger
 from weakref import WeakKeyDictionary
@@ -27,6 +28,8 @@ from .tokens import Ruler, estimate_tokens
 
 logger = getLogger("agent_pipeline")
 _TRIMMED = "\n[Trimmed to save room.]"
+_FILE_CAPTION = re.compile(r"^\[.{,400} as file:[0-9a-f]{8}\]$", re.MULTILINE)
+_MOST_CAPTIONS = 10
 _KEPT_OF_OLD_RESULT = 40
 _LEAST_ROOM = 50
 
@@ -117,7 +120,7 @@ class Compaction(ContextProvider, Closing):
 
     def _trimmed(self, message: Message, size: int) -> Message:
         trimmed = message.with_parts(
-            ToolResult(result.call_id, self._ruler.clip(result.text, size) + _TRIMMED, result.is_error)
+            ToolResult(result.call_id, self._ruler.clip(result.text, size) + _trimming_note(result), result.is_error)
             for result in message.tool_results
         )
         # A copy either way, as a message that caches itself would be freed only by the cycle collector.
@@ -157,6 +160,11 @@ class Compaction(ContextProvider, Closing):
         start = min(summary.end, session.start + last_input(session.messages)[0])
         if summary.end:
             await session.skip_before(start, summary=summary._asdict())
+
+
+def _trimming_note(result: ToolResult) -> str:
+    """The result's files are dropped with the rest, but tools still take them by their references."""
+    return "".join([*(f"\n{line}" for line in _FILE_CAPTION.findall(result.text)[:_MOST_CAPTIONS]), _TRIMMED])
 
 
 def _stored_summary(run: Run) -> Summary:

@@ -9,7 +9,8 @@ from typing import Any
 from ..values.decisions import Decision, PendingCall, decision_from_dict, decision_to_dict
 from ..values.messages import Message
 from ..values.pairing import last_input, last_turn, unknown_outcome
-from ..values.parts import ToolCall
+from ..values.parts import Media, ToolCall
+from ..values.references import files_in, with_references
 from .state import State
 from .step_log import KEPT, Path, StepLog
 from .waiting import Mark, pending_calls, superseded
@@ -65,6 +66,32 @@ class HeldSession:
     def is_kept(self) -> bool:
         """Whether a later run can go on with this conversation."""
         return self._log.is_stored and all(key.startswith(KEPT) for key in self._path)
+
+    @property
+    def root(self) -> HeldSession:
+        """The session that this is a thread of, or else itself."""
+        return self._parent.root if self._parent else self
+
+    @property
+    def shown_files(self) -> Mapping[str, Media] | None:
+        """By reference, the files that this run has shown to a model in any thread. `None` before `show_files`."""
+        return self._log.shown_files
+
+    def show_files(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages with a reference after each file. It holds in this run, even if its message is never saved."""
+        shown = self._log.shown_files = self._log.shown_files or {}
+        for message in messages:
+            shown |= files_in(message)
+        return list(map(with_references, messages))
+
+    async def every_message(self) -> list[Message]:
+        """Those of the whole session and all its threads, also where a summary stands for them."""
+        sessions = [self.root]
+        messages = await self._log.read_before(self.root.start) if self.root.start else []
+        for session in sessions:
+            messages += [*session.messages, *session.opening]
+            sessions += map(session.thread, dict.fromkeys([*session.stored_threads(), *session._threads]))
+        return messages
 
     def thread(self, key: str, *, kept: bool = False) -> HeldSession:
         """The thread with this key, which is empty at first. Unless it is `kept`, it may be gone after a new input."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..values.messages import Message
+from ..values.parts import Media
 from .state import State, commit
 
 Path: TypeAlias = tuple[str, ...]
@@ -22,6 +23,7 @@ class StepLog:
 
     def __init__(self, values: dict[str, Any] | None = None) -> None:
         self.state = State(values)
+        self.shown_files: dict[str, Media] | None = None
 
     def read_thread(self, path: Path) -> tuple[list[Message], dict[str, Any]]:
         """The messages and notes that a thread had when the session was loaded."""

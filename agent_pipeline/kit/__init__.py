@@ -20,6 +20,7 @@ from ..values.messages import as_messages
 from ..values.output import OutputRepair, output_format
 from ..values.pairing import FROM_AGENT, last_input
 from ..values.parts import json_value
+from ..values.references import SHOWS_REFERENCES, file_reference
 from ..values.responses import END_OF_TEXT
 from .extras import needs_extra
 from .masking import Secrets
@@ -30,6 +31,7 @@ __all__ = [
     "FROM_AGENT",
     "OWNER",
     "SCOPE",
+    "SHOWS_REFERENCES",
     "SUMMARY_REQUEST",
     "Closing",
     "Operation",
@@ -50,6 +52,7 @@ __all__ = [
     "decision_from_dict",
     "decision_to_dict",
     "default_history",
+    "file_reference",
     "hold_session",
     "is_caller_cancelled",
     "is_captured_on",

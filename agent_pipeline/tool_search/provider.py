@@ -18,6 +18,16 @@ _LISTED_NAME = re.compile(r"^- ([\w-]+):", re.MULTILINE)
 _LONGEST_SUMMARY = 150
 
 
+class _Finder(FunctionTool):
+    """The model must see a file's reference before it has found the tool that takes it."""
+
+    finds_file_tools = False
+
+    @property
+    def takes_files(self) -> bool:
+        return self.finds_file_tools
+
+
 class ToolSearch(ContextProvider):
     """Offers the best tools for each request, with those that give the ids which they need, and a tool to find more.
 
@@ -44,8 +54,13 @@ class ToolSearch(ContextProvider):
         self._fixed = as_tools(source for source in sources if not is_toolset(source))
         self._embedder = checked_embedder(embedder)
         self._limit = limit
-        self._finder = FunctionTool(self._find_tools, name=name, idempotent=True)
+        self._finder = _Finder(self._find_tools, name=name, idempotent=True)
         self._catalog: Catalog | None = None
+
+    @property
+    def takes_files(self) -> bool:
+        """Whether one of the tools does."""
+        return any(tool.takes_files for tool in self._all_tools())
 
     async def find(self, query: str, *, limit: int = 10) -> list[Tool]:
         """At most `limit` tools, best first."""
@@ -61,6 +76,7 @@ class ToolSearch(ContextProvider):
         best = await self.find(request_of(ctx), limit=self._limit)
         last_turn = [message for message in ctx.messages if message.role != "tool"][-1:]
         names = [*(tool.name for tool in best), ctx.options.tool_choice or "", *self._used_in(last_turn)]
+        self._finder.finds_file_tools = await asyncio.to_thread(lambda: self.takes_files)
         return self._offer(ctx.add(tools=[self._finder]), names)
 
     async def before_model_call(self, ctx: ChatContext) -> ChatContext:

@@ -47,6 +47,10 @@ class FunctionTool(Tool, Generic[P, R]):
     def returns(self) -> dict[str, Any] | None:
         return self._signature.result_schema
 
+    @property
+    def takes_files(self) -> bool:
+        return self._signature.takes_files
+
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         from pydantic_core import to_jsonable_python
 
@@ -57,7 +61,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return self._signature.validate_result(value)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        work = self._signature.bind(self.function, arguments, context)
+        work = await self._signature.bind(self.function, arguments, context)
         if inspect.iscoroutinefunction(self.function):
             return await work()
         import anyio

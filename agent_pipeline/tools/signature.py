@@ -15,6 +15,7 @@ from ..values.errors import ToolError
 from ..values.parts import json_value
 from ..values.schemas import describe_errors, json_schema
 from .docstrings import read_docstring
+from .file_parameters import by_reference
 from .tool import Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -85,24 +86,36 @@ class Signature:
         except (PydanticUserError, NameError):  # A tool may return what it likes.
             return None
 
-    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    @cached_property
+    def takes_files(self) -> bool:
+        return any(by_reference(hint) is not hint for hint in self._hints.values() if not _is_context(hint))
+
+    def validate(self, arguments: dict[str, Any], files: dict[str, Any] | None = None) -> dict[str, Any]:
+        """A reference becomes its file if `files` has it. If not, it stays a string and is added there."""
         from pydantic import ValidationError
 
+        files = {} if files is None else files
         try:
             # As JSON, in which even a strict model takes a date as a string. Code may pass any objects.
             text = json.dumps(arguments)
         except TypeError:
             text = None
         try:
-            return self._adapter.validate_json(text) if text else self._adapter.validate_python(arguments)
+            if text:
+                return self._adapter.validate_json(text, context=files)
+            return self._adapter.validate_python(arguments, context=files)
         except ValidationError as error:
             if text and (mended := _with_strings_decoded(arguments, error)):
-                return self.validate(mended)
+                return self.validate(mended, files)
             raise ToolError(f"Invalid arguments: {describe_errors(error)}") from None
 
-    def bind(self, function: Callable[..., Any], arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+    async def bind(self, function: Callable[..., Any], arguments: dict[str, Any], context: ToolContext) -> partial[Any]:
+        references: dict[str, Any] = {}
+        values = self.validate(arguments, references)
+        if references:
+            values = self.validate(arguments, {reference: await context.file(reference) for reference in references})
         # Ours come last, since a function that takes **kwargs lets the model pass any name.
-        values = self.validate(arguments) | self._fixed | dict.fromkeys(self._context_names, context)
+        values = values | self._fixed | dict.fromkeys(self._context_names, context)
         positional = [values.pop(p.name) for p in self._parameters if p.kind is Parameter.POSITIONAL_ONLY]
         return partial(function, *positional, **values)
 
@@ -123,7 +136,7 @@ class Signature:
             return arguments
 
         visible = [
-            p.replace(kind=max(p.kind, Parameter.KEYWORD_ONLY), annotation=self._hints[p.name])
+            p.replace(kind=max(p.kind, Parameter.KEYWORD_ONLY), annotation=by_reference(self._hints[p.name]))
             for p in self._parameters
             if p.name not in self._context_names
         ]

@@ -22,7 +22,9 @@ from ..handles.state import State
 from ..values.decisions import Answer, Approve, Decision
 from ..values.documents import Hit
 from ..values.errors import DecisionError, ToolError
-from ..values.parts import Progress, ToolCall, ToolResult, json_value
+from ..values.messages import Message
+from ..values.parts import Media, Progress, ToolCall, ToolResult, json_value
+from ..values.references import file_reference, files_in
 from ..values.responses import Emit, Update
 from ..values.schemas import schema_violation
 
@@ -79,6 +81,26 @@ class ToolContext(Generic[Deps]):
         """Tell a listener with `nested=True` how far the call has come."""
         if self.emit:
             await self.emit(Update(Progress(text)))
+
+    async def file(self, reference: str) -> Media:
+        """The file behind a reference such as `file:3fa2c1d0`, or a `ToolError` if this session has no such file."""
+        known = dict(self.steps.shown_files or ())
+        if reference not in known:
+            for message in await self.steps.every_message():
+                known |= files_in(message)
+        if reference not in known:
+            listed = ", ".join(f"{key} is {file!r}" for key, file in list(known.items())[-20:]) or "It has no files"
+            raise ToolError(f"{reference[:100]!r} is not the reference of a file in this conversation. {listed}.")
+        return known[reference]
+
+    async def keep_file(self, file: Media) -> str:
+        """Save a file with the session, where no model reads it, and return its reference."""
+        if file.data is None:
+            raise ValueError(f"{file!r} is a URL. Only a file that holds its bytes has a reference.")
+        kept, reference = self.steps.root.thread("files by reference", kept=True), file_reference(file)
+        if not any(reference in files_in(message) for message in kept.messages):
+            await kept.save([Message("user", file)])
+        return reference
 
     def within(self, key: str) -> Self:
         """The context for one step of this call, with a thread and decisions of its own. `key` holds no slash."""
@@ -161,6 +183,11 @@ class Tool(ABC):
     def returns(self) -> dict[str, Any] | None:
         """The JSON Schema of the result, where it is known. The model never sees it."""
         return None
+
+    @property
+    def takes_files(self) -> bool:
+        """Whether an argument may be a reference for `context.file`. The model is then shown each file's reference."""
+        return False
 
     @property
     def is_prepared(self) -> bool:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from agent_pipeline import Agent, Audio, File, Image, Message, ModelError
+from agent_pipeline.kit import file_reference
 from tests.support.model_server import Raw, failure
 from tests.support.vendor_answers import Answer
 
@@ -131,3 +132,16 @@ async def test_an_image_that_a_model_makes_is_kept(serve, api):
     agent = Agent(serve(api).script(Raw([json.dumps(DRAWN[api]).encode()]), "ok").client())
     assert (await agent.run("Draw.", session="s")).messages[0].parts == (PNG,)
     assert (await agent.run("Thanks.", session="s")).text == "ok"
+
+
+async def test_a_file_for_a_tool_need_not_be_one_that_the_model_reads(vendor_or_preset):
+    got = []
+
+    def upload(file: File):
+        got.append(file)
+
+    vendor = vendor_or_preset.script(Answer(calls=[("a", "upload", {"file": file_reference(ZIP)})]), "ok")
+    await Agent(vendor.client(), tools=[upload]).run(["Upload this.", ZIP])
+    assert got == [ZIP]
+    assert f"to a tool as {file_reference(ZIP)}" in vendor.sent
+    assert not has(vendor, ZIP)
