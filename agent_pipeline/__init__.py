@@ -61,6 +61,7 @@ _LAZY = {
     "SQLiteIndex": ".retrieval.sqlite_index",
     "RagProvider": ".retrieval.rag",
     "MemoryProvider": ".retrieval.memory",
+    "Team": ".teams.team",
     "ToolSearch": ".tool_search.provider",
 }
 
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from .retrieval.rag import RagProvider
     from .retrieval.sqlite_index import SQLiteIndex
     from .stores.sqlite_history import SQLiteHistoryProvider
+    from .teams.team import Team
     from .tool_search.provider import ToolSearch
 else:
 
@@ -160,6 +162,7 @@ __all__ = [
     "SupportsAgentRespond",
     "SupportsChatGetResponse",
     "Suspended",
+    "Team",
     "Text",
     "Tool",
     "ToolCall",

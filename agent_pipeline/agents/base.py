@@ -244,12 +244,12 @@ class BaseAgent(Closing, Generic[Deps]):
 
     async def _start(self, ctx: AgentContext) -> AgentResponse:
         if ctx.emit is None:
-            return _with_output(await self._stack.respond(ctx), ctx.output_type)
+            return _with_output(await self._stack.respond(ctx), ctx)
         relay = Relay.over(ctx.emit)
         since = len(relay.sent)
         response = await self._stack.respond(ctx.replace(emit=relay))
         await relay.settle(since, response.messages, f"The agent {self.name}")
-        return _with_output(response, ctx.output_type)
+        return _with_output(response, ctx)
 
 
 class _WrappedAgent(BaseAgent[Any]):
@@ -303,10 +303,12 @@ def _as_typed(messages: Any) -> Input:
     return input
 
 
-def _with_output(response: AgentResponse, output_type: Any) -> AgentResponse:
+def _with_output(response: AgentResponse, ctx: AgentContext) -> AgentResponse:
     """Read the output anew where a middleware or a remote agent gave the answer."""
-    if output_type is None or response.output is not None or response.status != "completed":
+    if (output_type := ctx.output_type) is None or response.output is not None or response.status != "completed":
         return response
+    if ctx.run and ctx.run.goes_on and response.messages and response.messages[-1].role == "tool":
+        return response  # The agent has handed over, and the next one gives the answer.
     try:
         return response.replace(output=output_format(output_type).parse(response.text))
     except ValueError as problem:

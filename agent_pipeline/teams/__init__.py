@@ -1,0 +1,1 @@
+"""Agents that hand one conversation over to each other."""
