@@ -43,6 +43,7 @@ nav:
       - local-model.md
   - OpenAPI:
       - openapi.md
+      - openapi-large-apis.md
       - openapi-requests.md
       - openapi-authentication.md
       - openapi-documents.md

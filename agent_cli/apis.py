@@ -71,6 +71,8 @@ class Apis:
                 exclude=own(self.exclude) or None,
                 credentials=_from_environment("--credential", own(self.credential)),
                 auth=add_headers if headers else None,
+                paging=True,
+                fields=True,
                 requires_approval=lambda operation: ask_before_changes and not operation.is_safe,
             )
 

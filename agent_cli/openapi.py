@@ -82,22 +82,39 @@ def show(apis: Apis, operation: str) -> None:
 @api_flags
 @click.option("--dry-run", is_flag=True, help="Print the request, without its secrets, and send nothing.")
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Save a file that the API returns.")
-def call(apis: Apis, operation: str, arguments: Sequence[str], dry_run: bool, output: Path | None) -> None:
+@click.option("--all-pages", is_flag=True, help="Fetch every page, and print one list of all records.")
+@click.option("--fields", metavar="NAME,...", multiple=True, help="Keep only these fields, such as id,labels.name.")
+def call(
+    apis: Apis,
+    operation: str,
+    arguments: Sequence[str],
+    dry_run: bool,
+    output: Path | None,
+    all_pages: bool,
+    fields: Sequence[str],
+) -> None:
     """Call a tool as the model would. ARGUMENTS are NAME=VALUE pairs, or one JSON object."""
     tool = _plugin(apis).tool(operation)
     values = _values(arguments, tool)
+    if names := [name.strip() for each in fields for name in each.split(",") if name.strip()]:
+        values["__fields" if "__fields" in tool.parameters["properties"] else "_fields"] = names
     if dry_run:
         request = asyncio.run(tool.preview(values))
         request.headers.update({header.partition("=")[0]: "***" for header in apis.header})
         terminal.write(_as_text(request))
         return
     with terminal.working(tool.operation.route):
-        result = ToolResult("", asyncio.run(tool.invoke(values)))
+        result = ToolResult("", asyncio.run(_all_records(tool, values) if all_pages else tool.invoke(values)))
     file = next((part for part in result.parts if not isinstance(part, Text)), None)
     if output:
         output.write_bytes(file.data or b"" if file else result.text.encode())
     else:
         terminal.write(f"{file!r}. --output saves it." if file else result.text)
+
+
+async def _all_records(tool: OpenAPITool, values: dict[str, Any]) -> list[Any]:
+    """Not by `_all_pages`, whose time limit is for all pages together."""
+    return [record async for record in tool.items(values)]
 
 
 @openapi.command()

@@ -8,6 +8,7 @@ from .errors import OpenAPIError
 from .exchange.oauth import ClientCredentials
 from .lint import Finding, lint_openapi
 from .options import OpenAPIOptions
+from .paging.settings import Paging
 from .plugin import OpenAPIPlugin
 from .tool import OpenAPITool
 
@@ -20,6 +21,7 @@ __all__ = [
     "OpenAPIPlugin",
     "OpenAPITool",
     "Operation",
+    "Paging",
     "Parameter",
     "RequestBody",
     "SecurityScheme",

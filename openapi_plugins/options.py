@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import httpx
@@ -11,6 +11,7 @@ from agent_pipeline import ToolContext
 
 from .document.model import Operation
 from .exchange.oauth import ClientCredentials
+from .paging.settings import Paging
 
 Selector: TypeAlias = str | Callable[[Operation], bool]
 Selection: TypeAlias = bool | Selector | Iterable[Selector]
@@ -45,6 +46,9 @@ class OpenAPIOptions(TypedDict, total=False):
             may then be repeated.
         fixed_arguments: By argument name, a value or a function from the `ToolContext` to one. The model can neither
             see nor set these.
+        paging: The selection of operations that get the argument `_all_pages`, where they page. A mapping from
+            selectors to `Paging` also says how they do.
+        fields: The selection of those that get `_fields`. A mapping from selectors to lists of fields fixes these.
         http_client: Sends the requests, and stays the caller's.
         timeout: Seconds for a whole call, retries included. The default is 60.
     """
@@ -61,5 +65,7 @@ class OpenAPIOptions(TypedDict, total=False):
     requires_approval: Selection | None
     idempotency_keys: Selection | None
     fixed_arguments: Mapping[str, Any] | None
+    paging: Selection | Mapping[Selector | bool, Paging | bool] | None
+    fields: Selection | Mapping[Selector | bool, Sequence[str] | bool] | None
     http_client: httpx.AsyncClient | None
     timeout: float | None

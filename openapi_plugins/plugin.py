@@ -22,8 +22,9 @@ from .exchange.credentials import configured
 from .exchange.logins import Logins
 from .naming import plugin_name, tool_names
 from .options import DEFAULT_TIMEOUT, OpenAPIOptions
+from .paging.settings import Paging
 from .request.builder import NO_SERVER
-from .selection import select
+from .selection import select, settings_by_index
 from .threads import in_thread
 from .tool import OpenAPITool
 from .urls import parse_http_url
@@ -61,13 +62,26 @@ class OpenAPIPlugin(Closing):
         chosen -= select("exclude", options.get("exclude"), operations, self.warnings)
         guarded = select("requires_approval", options.get("requires_approval"), operations, self.warnings)
         keyed = select("idempotency_keys", options.get("idempotency_keys"), operations, self.warnings)
+        paging = settings_by_index("paging", options.get("paging"), operations, self.warnings, takes=Paging | bool)
+        fields = settings_by_index(
+            "fields", options.get("fields"), operations, self.warnings, takes=list | tuple | bool
+        )
         every_tool = [
             OpenAPITool(
-                name, operations[index], self._api, sends_key=index in keyed, requires_approval=index in guarded
+                name,
+                operations[index],
+                self._api,
+                sends_key=index in keyed,
+                requires_approval=index in guarded,
+                paging=paging.get(index, False),
+                fields=fields.get(index, False),
             )
             for index, name in enumerate(tool_names(self.name, operations))
         ]
         self.tools = [every_tool[index] for index in sorted(chosen)]
+        for index in sorted(chosen):
+            if isinstance(paging.get(index), Paging):
+                _ = every_tool[index]._extras.listing  # So that a misspelt argument is reported at once.
         self._check_credentials()
         self._check_fixed_arguments(every_tool)
         self._check_edits()

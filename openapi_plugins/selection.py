@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from types import UnionType
+from typing import TYPE_CHECKING, Any
 
 from .errors import OpenAPIError, choices
 
@@ -33,6 +34,22 @@ def select(option: str, selection: Selection | None, operations: Sequence[Operat
             warnings.append(f"{option}: {selector!r} fits no operation.")
         selected |= found
     return selected
+
+
+def settings_by_index(
+    option: str, given: Any, operations: Sequence[Operation], warnings: list[str], *, takes: type | UnionType
+) -> dict[int, Any]:
+    """For an option that is a selection, or a mapping from selectors to settings. Of two that fit, the later holds."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(select(option, given, operations, warnings), True)
+    settings: dict[int, Any] = {}
+    for selector, setting in given.items():
+        is_faulty_list = isinstance(setting, list | tuple) and set(map(type, setting)) != {str}
+        if is_faulty_list or not isinstance(setting, takes):
+            wanted = "a Paging" if option == "paging" else "a list of names"
+            raise TypeError(f"{option}= maps each selector to {wanted}, True or False, not to {setting!r}.")
+        settings |= dict.fromkeys(select(option, selector, operations, warnings), setting)
+    return settings
 
 
 def _is_glob(selector: str) -> bool:

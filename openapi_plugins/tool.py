@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import AsyncIterable, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import httpx
 
 from agent_pipeline import Tool, ToolContext, ToolError
-from agent_pipeline.kit import uninterrupted
 
+from .answers.extras import Extras, Wishes
+from .answers.for_code import all_records, check_whole, every_page, one_answer
+from .answers.for_model import ModelResult
 from .api import Api
-from .callbacks import outcome
 from .document.model import Operation
-from .exchange.credentials import Credentials
-from .exchange.results import MOST_CHARACTERS, read_failure, read_result
-from .exchange.secrets import CallSecrets
-from .exchange.sending import Sender
-from .media_types import kind_of
+from .exchange.calling import Requests
+from .exchange.results import Reply
 from .options import DEFAULT_TIMEOUT
+from .paging.page import Position
+from .paging.settings import Paging
+from .paging.walk import Fetch, Walk
 from .request.builder import RequestBuilder
-from .request.draft import Draft
 from .schemas.rendering import clipped, render
 from .threads import in_thread
 
 _LONGEST_DESCRIPTION = 1024  # Azure OpenAI's limit.
+_SHARE_OF_TIME_FOR_PAGES = 0.8
 
 
 class OpenAPITool(Tool):
@@ -39,7 +40,17 @@ class OpenAPITool(Tool):
 
     has_fixed_parameters = True
 
-    def __init__(self, name: str, operation: Operation, api: Api, *, sends_key: bool, requires_approval: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        operation: Operation,
+        api: Api,
+        *,
+        sends_key: bool,
+        requires_approval: bool,
+        paging: Paging | bool = False,
+        fields: Sequence[str] | bool = False,
+    ) -> None:
         super().__init__(
             name,
             describe(operation),
@@ -51,23 +62,23 @@ class OpenAPITool(Tool):
         self.operation = operation
         self._api = api
         self._builder = RequestBuilder(operation, api, sends_key=sends_key and not operation.is_safe)
+        self._extras = Extras(self._builder, api.response_views, paging, fields)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """The JSON Schema of the arguments, in at most 32 KB. Calls are checked against the whole."""
-        return render(self._builder.inputs.schema(), self._api.request_views)
+        extras = self._extras.schemas
+        schema = render(self._builder.inputs.schema(), self._api.request_views, reserved=extras)
+        return schema | {"properties": schema.get("properties", {}) | extras} if extras else schema
 
     @cached_property
     def returns(self) -> dict[str, Any] | None:
-        """The JSON Schema of a successful answer, in at most 32 KB, where the document gives one."""
-        responses = self.operation.responses
-        for status in sorted(status for status in responses if status.startswith("2")) or responses.keys() & {
-            "default"
-        }:
-            for media_type, content in responses[status].content.items():
-                if content.schema and (kind_of(media_type) == "json" or "*" in media_type):
-                    return render(content.schema, self._api.response_views)
-        return None
+        """The JSON Schema of a successful answer, in at most 32 KB, where the document gives one.
+
+        With `_all_pages`, the result is instead the list of the records that such answers hold.
+        """
+        schema = self._extras.returns()
+        return schema and render(schema, self._api.response_views)
 
     @property
     def is_prepared(self) -> bool:
@@ -80,7 +91,7 @@ class OpenAPITool(Tool):
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, or the `ToolError` with which a call would be refused."""
-        self._builder.check(arguments)
+        self._builder.check(self._extras.split(arguments)[0])
         return arguments
 
     async def preview(self, arguments: Mapping[str, Any], context: ToolContext | None = None) -> httpx.Request:
@@ -88,62 +99,73 @@ class OpenAPITool(Tool):
 
         Nothing is sent, not even for a token, and neither `auth` nor the `http_client` adds to it.
         """
-        draft, credentials = await self._prepare(arguments, context or ToolContext(), CallSecrets())
-        return credentials.masked(draft).request()
+        arguments, _ = await in_thread(self._extras.split, arguments)
+        return await Requests(self, self._builder, self._api, context or ToolContext()).preview(arguments)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        """Send the request and read the answer."""
-        secrets = CallSecrets()
-        try:
-            draft, credentials = await self._prepare(arguments, context, secrets)
-            sender = Sender(
-                pool=self._api.pool,
-                credentials=credentials,
-                secrets=secrets,
-                auth=self._api.options.get("auth"),
-                metadata={**self.metadata, "context": context},
-                idempotent=self.idempotent,
-            )
-            return await self._read(await sender.send(draft), sender, context)
-        except ToolError as error:
-            error.args = (secrets.masked(str(error)),)
-            raise error from None
-        except httpx.HTTPStatusError as error:  # From a hook of the caller's client, or from the reader.
-            raise ToolError(await read_failure(error.response, secrets)) from None
-        except httpx.HTTPError as error:
-            raise ToolError(f"The answer broke off: {secrets.masked(str(error)) or type(error).__name__}") from None
-        except Exception as error:  # It goes to the log and the span.
-            if secrets.are_in(story := "".join(traceback.format_exception(error))):
-                raise RuntimeError(secrets.masked(story)) from None
-            raise
+        """Send the request and read the answer. Code gets it whole, and a model with a note if there is more."""
+        is_for_model = self._is_called_by_model(context)
+        if not (is_for_model or self._extras.are_in_play(arguments)):
+            reply = await Requests(self, self._builder, self._api, context, gives_streams=True).send(arguments)
+            check_whole(reply)
+            return await in_thread(reply.masked, reply.value)
+        arguments, wishes = await in_thread(self._split, arguments)
+        fetch = self._fetcher(context, is_for_model=is_for_model and not wishes.given)
+        walk = (Walk.through_all if wishes.all_pages else Walk)(self._extras.listing, fetch, arguments)
+        if not is_for_model:
+            return await (all_records if wishes.all_pages else one_answer)(walk, wishes)
+        result = ModelResult(self._extras, arguments, wishes, context.result_chars)
+        if wishes.all_pages:
+            return await result.of_all_pages(walk, self.timeout and self.timeout * _SHARE_OF_TIME_FOR_PAGES)
+        return await result.of_one_page(walk)
 
-    async def _prepare(
-        self, arguments: Mapping[str, Any], context: ToolContext, secrets: CallSecrets
-    ) -> tuple[Draft, Credentials]:
-        base, draft = await self._builder.build(arguments, context, secrets)
-        credentials = Credentials(self.operation, self._api.tokens, secrets)
-        await credentials.choose(self._api.credentials, context, base)
-        return draft, credentials
+    async def items(self, arguments: Mapping[str, Any], context: ToolContext | None = None) -> AsyncIterator[Any]:
+        """Every record of every page, whole and once, from where `arguments` start. `timeout` holds for each page.
 
-    async def _read(self, response: httpx.Response, sender: Sender, context: ToolContext) -> Any:
-        secrets, stays_open = sender.secrets, False
-        try:
-            result = await outcome(self._api.options.get("response_reader"), response.request, response)
-            if isinstance(result, httpx.Response | AsyncIterable):
-                # A stream is for code. A model gets what it would without the reader.
-                if stays_open := not (context.call and context.call.name == self.name):
-                    return result
-            elif result is not None:
-                return await in_thread(secrets.masked_result, result)
-            if response.is_success or response.status_code == 304:
-                return await read_result(response, secrets, context.result_chars or MOST_CHARACTERS)
-            failure = await read_failure(response, secrets)
-            if response.status_code == 401:
-                failure = f"{failure}\n{sender.credentials.explain_refusal()}"
-            raise ToolError(failure)
-        finally:
-            if not (stays_open or response.is_closed):
-                await uninterrupted(response.aclose())
+        Raises:
+            ToolError: A request fails, or it is not clear that the records so far are all there are.
+        """
+        arguments, wishes = await in_thread(self._split, arguments)
+        pages = every_page(
+            Walk.through_all(self._extras.listing, self._fetcher(context or ToolContext()), arguments), wishes
+        )
+        while True:
+            try:
+                async with asyncio.timeout(self.timeout):
+                    page = await anext(pages, None)
+            except TimeoutError:
+                raise ToolError(f"A page of {self.name} timed out after {self.timeout} s.") from None
+            if page is None:
+                return
+            for record in page[-1]:
+                yield record
+
+    def _split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Wishes]:
+        """In a thread, where it also works out what a walk needs of the document."""
+        _ = self._extras.listing, self._extras.schemas
+        return self._extras.split(arguments)
+
+    def _fetcher(self, context: ToolContext, *, is_for_model: bool = False) -> Fetch:
+        requests = Requests(self, self._builder, self._api, context)
+        # JSON that is sent as text stays text for a model, unless it is too long and must be shortened with care.
+        longest_text = (context.result_chars or float("inf")) if is_for_model else 0
+
+        async def fetch(position: Position) -> Reply:
+            reply = await requests.send(position.arguments, position.link)
+            is_long_text = isinstance(reply.value, str) and len(reply.value) > longest_text
+            return await in_thread(reply.as_json) if is_long_text else reply
+
+        return fetch
+
+    def _is_called_by_model(self, context: ToolContext) -> bool:
+        """A function that hands its own context on is code, and so is code that a run makes its calls for."""
+        if (call := context.call) is None:
+            return context.result_chars is not None
+        if context.result_chars is not None or context.run is None:
+            return call.name == self.name
+        # Without a limit, only the conversation tells a model's call from one that code has made.
+        turn = next((message for message in reversed(context.run.session.messages) if message.tool_calls), None)
+        return call.name == self.name and turn is not None and any(each.id == call.id for each in turn.tool_calls)
 
 
 def describe(operation: Operation) -> str:

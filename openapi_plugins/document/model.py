@@ -132,10 +132,11 @@ class RequestBody:
 
 @dataclass(kw_only=True)
 class Response:
-    """One answer of an operation, by media type."""
+    """One answer of an operation, by media type. `headers` are the names of those that it declares."""
 
     description: str = ""
     content: dict[str, Content] = field(default_factory=dict)
+    headers: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

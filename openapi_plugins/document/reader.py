@@ -185,7 +185,7 @@ class Reader:
     def response(self, node: Node, operation: Node) -> Response:
         content = self._content(node["content"]) or self._misplaced_content(node)
         node.warn_of_strays({*_RESPONSE_KEYS, *content, "schema"})
-        return Response(description=node["description"].text(), content=content)
+        return Response(description=node["description"].text(), content=content, headers=header_names(node))
 
     def _misplaced_content(self, node: Node) -> dict[str, Content]:
         misplaced = {key: node[key] for key in node.value if is_well_formed(key)}
@@ -250,6 +250,10 @@ class Reader:
                 node.warn(f"the security scheme {name!r} is not defined, so only auth= can meet it")
             requirement[name] = replace(self.schemes.get(name) or SecurityScheme(name=name), scopes=scopes.texts())
         return requirement
+
+
+def header_names(response: Node) -> list[str]:
+    return list(headers) if isinstance(headers := response["headers"].value, dict) else []
 
 
 def schema_of(parameter: Node) -> Node:

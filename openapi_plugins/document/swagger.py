@@ -7,7 +7,7 @@ from typing import ClassVar
 from ..media_types import FORM, JSON, MULTIPART, is_well_formed, kind_of
 from .model import Content, Encoding, RequestBody, Response, Server
 from .nodes import Node
-from .reader import STYLES, Reader, schema_of
+from .reader import STYLES, Reader, header_names, schema_of
 
 _COLLECTION_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 
@@ -58,7 +58,7 @@ class SwaggerReader(Reader):
         node.warn_of_strays(("description", "schema", "headers", "examples"))
         media_types = self._media_types(operation, "produces") or ([JSON] if node["schema"] else [])
         content = dict.fromkeys(media_types, Content(schema=self.schemas.read(node["schema"])))
-        return Response(description=node["description"].text(), content=content)
+        return Response(description=node["description"].text(), content=content, headers=header_names(node))
 
     def _media_types(self, operation: Node, key: str) -> list[str]:
         return [each for each in (operation[key] or self.root[key]).texts() if is_well_formed(each)]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
@@ -17,21 +18,65 @@ from ..schemas.rendering import clipped
 from ..threads import in_thread
 from .secrets import CallSecrets
 
+if TYPE_CHECKING:
+    from ..request.draft import Draft
+
 MOST_BYTES = 10 * 2**20
-MOST_CHARACTERS = 40_000
 _MOST_ERROR_BYTES = 2**16
 _LONGEST_ERROR = 2000
 
 
-async def read_result(response: httpx.Response, secrets: CallSecrets, limit: int) -> Any:
-    """`limit` is in characters."""
+class FailingStatus(ToolError):
+    """The API answered, and refused."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Reply:
+    """A successful answer, not yet masked or shortened.
+
+    Attributes:
+        value: JSON, a text or a file. For an answer without a body, a text with the status.
+        is_whole: False if the body was too large to be read to its end.
+        is_readers: Whether the value comes from the program's `response_reader`.
+    """
+
+    value: Any
+    response: httpx.Response
+    draft: Draft
+    secrets: CallSecrets
+    is_whole: bool = True
+    is_empty: bool = False
+    is_readers: bool = False
+
+    def as_json(self) -> Reply:
+        """Some servers send JSON as text."""
+        if not self.is_readers and self.value.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                return replace(self, value=_parsed(self.value, is_whole=self.is_whole))
+        return self
+
+    def masked(self, value: Any) -> Any:
+        """The value, or a part of it, as it may leave the call."""
+        from pydantic_core import to_json
+
+        has_secret = isinstance(value, str | list | dict) and self.secrets.are_in(
+            to_json(value, fallback=str, bytes_mode="base64").decode()
+        )
+        return self.secrets.masked_result(value) if has_secret or self.is_readers else value
+
+
+async def read_reply(response: httpx.Response, draft: Draft, secrets: CallSecrets) -> Reply:
     content, is_whole = await read_body(response, MOST_BYTES)
     if not content:
-        return secrets.masked_result(_without_body(response))
-    return await in_thread(_result, content, is_whole, response, secrets, limit)
+        return Reply(_without_body(response), response, draft, secrets, is_empty=True)
+    return Reply(await in_thread(_value, content, is_whole, response), response, draft, secrets, is_whole)
 
 
-def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: CallSecrets, limit: int) -> Any:
+def _value(content: bytes, is_whole: bool, response: httpx.Response) -> Any:
     media_type = essence(response.headers.get("content-type", ""))
     kind = kind_of(media_type)
     if kind in ("binary", "multipart") and (media_type or not _is_text(content)):
@@ -39,25 +84,16 @@ def _result(content: bytes, is_whole: bool, response: httpx.Response, secrets: C
             raise ToolError(f"The answer is a file ({media_type}) of over {MOST_BYTES >> 20} MB, which is too large.")
         return _part(content, media_type, response)
     text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-    if kind == "json" or ((not media_type or len(text) > limit) and text.lstrip().startswith(("{", "["))):
+    if kind == "json" or (not media_type and text.lstrip().startswith(("{", "["))):
         with suppress(ValueError):
-            return _json(text, secrets, limit, is_whole)
-    text = secrets.masked_result(text)
-    if len(text) <= limit:
-        return text
-    note = f"\n[Cut: the answer has {'' if is_whole else 'over '}{len(text):,} characters. Do not guess the rest.]"
-    return text[: max(limit - len(note), 0)] + note
+            return _parsed(text, is_whole=is_whole)
+    return text
 
 
-def _json(text: str, secrets: CallSecrets, limit: int, is_whole: bool) -> Any:
-    from pydantic_core import from_json, to_json
+def _parsed(text: str, *, is_whole: bool) -> Any:
+    from pydantic_core import from_json
 
-    from .shortening import shorten
-
-    value = from_json(text, allow_partial=False if is_whole else "trailing-strings")
-    if secrets.are_in(text := to_json(value).decode()):
-        value = secrets.masked_result(value)
-    return value if is_whole and len(text) <= limit else shorten(value, limit, is_whole=is_whole)
+    return from_json(text, allow_partial=False if is_whole else "trailing-strings")
 
 
 def _is_text(content: bytes) -> bool:

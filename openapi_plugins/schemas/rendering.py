@@ -26,13 +26,14 @@ _ANNOTATIONS = {"description", "title", "default", "examples", "deprecated"}
 _CONDITIONS = {"not", "if", "then", "else", "maxContains"}
 
 
-def render(schema: Schema, views: SchemaViews) -> Schema:
-    """At most `MOST_BYTES` of JSON. Descriptions go before structure does."""
+def render(schema: Schema, views: SchemaViews, *, reserved: Schema | None = None) -> Schema:
+    """At most `MOST_BYTES` of JSON, with room left for `reserved`. Descriptions go before structure does."""
+    room = MOST_BYTES - (len(json.dumps(reserved)) if reserved else 0)
     share = MOST_BYTES // 4 // (len(views.view(schema).get("properties", ())) or 1)
     for lengths in (None, (share, _BRIEF)) if _may_fit(schema, views) else ():
-        if (whole := _Rendering(views, lengths, may_cut=False).write(schema)) is not None:
+        if (whole := _Rendering(views, lengths, room, may_cut=False).write(schema)) is not None:
             return whole
-    return _Rendering(views, (share, 0), may_cut=True).write(schema) or {}
+    return _Rendering(views, (share, 0), room, may_cut=True).write(schema) or {}
 
 
 def _may_fit(schema: Schema, views: SchemaViews) -> bool:
@@ -76,11 +77,11 @@ class _Part:
 class _Rendering:
     """`lengths` are those of the descriptions of the top level and of the rest."""
 
-    def __init__(self, views: SchemaViews, lengths: tuple[int, int] | None, *, may_cut: bool) -> None:
+    def __init__(self, views: SchemaViews, lengths: tuple[int, int] | None, room: int, *, may_cut: bool) -> None:
         self._views = views
         self._lengths = lengths
         self._may_cut = may_cut
-        self._room = MOST_BYTES - 2 * _OVERHEAD
+        self._room = room - 2 * _OVERHEAD
         self._turns = count()
         self._waiting: list[tuple[int, int, _Part]] = []
         self._written: dict[str, _Part] = {}

@@ -15,6 +15,7 @@ from agent_pipeline.testing import ScriptedClient
 from tests.support.openapi import Wire, document, parts_of, posting, record, tool_of
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+FOR_A_MODEL = ToolContext(result_chars=40_000)
 BUSY = httpx.Response(503, headers={"Retry-After": "0"})
 
 
@@ -84,7 +85,7 @@ async def test_a_failing_status_is_an_error_with_the_apis_message(response, mess
 
 async def test_large_json_keeps_whole_items_and_small_members_and_says_what_is_left_out():
     items = [{"id": number, "name": f"Lamp {number}"} for number in range(5000)]
-    result = await result_of(httpx.Response(200, json={"items": items, "next": "abc"}))
+    result = await result_of(httpx.Response(200, json={"items": items, "next": "abc"}), FOR_A_MODEL)
     kept = len(result["data"]["items"])
     assert kept > 1000
     assert result["data"] == {"items": items[:kept], "next": "abc"}
@@ -120,12 +121,16 @@ async def test_an_agents_limit_never_cuts_json_blindly():
 
 async def test_an_endless_answer_is_read_only_to_the_cap():
     body = Endless()
-    result = await result_of(httpx.Response(200, stream=body, headers={"content-type": "application/json"}))
+    result = await result_of(
+        httpx.Response(200, stream=body, headers={"content-type": "application/json"}), FOR_A_MODEL
+    )
     assert (result["data"]["total"], result["data"]["items"][1]["id"]) == (7, 1)
     assert "not read" in result["left_out"][-1]
     assert body.is_closed
     assert body.size < 11 * 2**20
-    text = await result_of(httpx.Response(200, stream=Endless(b"a"), headers={"content-type": "text/plain"}))
+    text = await result_of(
+        httpx.Response(200, stream=Endless(b"a"), headers={"content-type": "text/plain"}), FOR_A_MODEL
+    )
     assert len(text) <= 40_000
     assert text.endswith("Do not guess the rest.]")
     with pytest.raises(ToolError, match="over 10 MB"):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from pydantic_core import to_json
-
 _ROOM_FOR_NOTES = 1000
 _LONGEST_NOTE = 110
 _MOST_NOTES = 6
@@ -14,7 +12,9 @@ _LEAST_SHARE = 40
 
 def size_of(value: Any) -> int:
     """In characters, as the model will get it."""
-    return len(to_json(value).decode())
+    import pydantic_core  # Only here, since a program that only reads documents does not need it.
+
+    return len(pydantic_core.to_json(value, fallback=str, bytes_mode="base64").decode())
 
 
 def shorten(value: Any, limit: int, *, is_whole: bool) -> dict[str, Any]:
