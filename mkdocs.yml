@@ -32,7 +32,9 @@ nav:
   - Agents:
       - architecture.md
       - agents.md
+      - streaming.md
       - tools.md
+      - usage.md
       - middleware.md
       - subclassing.md
       - testing.md
@@ -49,6 +51,7 @@ nav:
       - openapi-documents.md
   - Sessions:
       - sessions.md
+      - state.md
       - approvals.md
       - compaction.md
       - deployment.md

@@ -1,6 +1,7 @@
 """Each line of public_api.txt is a promise. After adding to the API, run `python -m tests.test_public_api`."""
 
 import importlib
+import re
 from pathlib import Path
 
 import click
@@ -20,12 +21,14 @@ MODULES += [f"agent_providers.{name}" for name in PROVIDERS.split()]
 PROTOCOL_METHODS = {"__init__", "__call__", "__aenter__", "__aiter__", "__anext__", "__add__"}
 
 
-def describe(path, item):
+def describe(path, item, private_classes):
     if item.is_class:
-        yield f"{path}({', '.join(str(base) for base in item.bases)})"
+        # A private base class is no promise.
+        bases = [str(base) for base in item.bases if re.match(r"\w+", str(base))[0] not in private_classes]
+        yield f"{path}({', '.join(bases)})"
         for name, member in sorted(item.all_members.items()):
             if not name.startswith("_") or name in PROTOCOL_METHODS:
-                yield from describe(f"{path}.{name}", member)
+                yield from describe(f"{path}.{name}", member, private_classes)
     elif item.is_function:
         for form in item.overloads or [item]:
             signature = form.signature(return_type=True, name=path)
@@ -46,10 +49,17 @@ def public_api():
     loader = griffe.GriffeLoader(search_paths=[ROOT, ROOT / "providers"], extensions=griffe.load_extensions())
     for package in ("agent_pipeline", "openapi_plugins", "agent_providers"):
         loader.load(package)
+    exported = {export for name in MODULES for export in loader.modules_collection[name].exports}
+    sources = [
+        path for folder in ("agent_pipeline", "openapi_plugins", "providers") for path in (ROOT / folder).rglob("*.py")
+    ]
+    private_classes = {
+        name for path in sources for name in re.findall(r"^class (\w+)", path.read_text(), re.M)
+    } - exported
     for name in MODULES:
         module = loader.modules_collection[name]
         for export in sorted(module.exports):
-            yield from describe(f"{name}.{export}", module[export])
+            yield from describe(f"{name}.{export}", module[export], private_classes)
     yield from describe_command("agent-pipeline", program)
 
 

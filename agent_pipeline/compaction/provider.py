@@ -20,11 +20,11 @@ from agent_pipeline import (
     SupportsChatGetResponse,
     ToolResult,
 )
-from agent_pipeline.kit import SUMMARY_REQUEST, Closing, as_client, close, last_input
+from agent_pipeline.kit import SUMMARY_REQUEST, Closing, as_client, close, estimate_tokens, last_input
 
 from .outline import Exchange, Outline, Summary
+from .ruler import Ruler
 from .summaries import summarize
-from .tokens import Ruler, estimate_tokens
 
 logger = getLogger("agent_pipeline")
 _TRIMMED = "\n[Trimmed to save room.]"

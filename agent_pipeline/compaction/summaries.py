@@ -19,7 +19,7 @@ from agent_pipeline import (
 from agent_pipeline.kit import SUMMARY_REQUEST
 
 from .outline import Exchange
-from .tokens import Ruler
+from .ruler import Ruler
 
 _INSTRUCTIONS = (
     "Write a summary of this conversation, to stand in its place, in at most {words} words. Keep the user's goals and "

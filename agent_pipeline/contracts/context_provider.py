@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from ..handles.run import Run
 from ..values.interruptions import attach_work, work_done
-from ..values.responses import AgentResponse, ChatResponse, Response
+from ..values.responses import AgentResponse, BaseResponse, ChatResponse
 from .contexts import AgentContext, ChatContext
 from .middleware import Middleware, Next, live
 
 logger = getLogger("agent_pipeline")
-R = TypeVar("R", bound=Response)
+R = TypeVar("R", bound=BaseResponse)
 SUMMARY_REQUEST = "summary_request"
 """The key, in a message's metadata, that marks it as a request for a summary, which is no part of the conversation."""
 
@@ -139,7 +139,7 @@ def _as_agent_context(chat: ChatContext, ctx: AgentContext) -> AgentContext:
     return ctx.replace(messages=messages, added_messages=added, **shared)
 
 
-def _as_agent_response(response: Response) -> AgentResponse:
+def _as_agent_response(response: BaseResponse) -> AgentResponse:
     if isinstance(response, AgentResponse):
         return response
     return AgentResponse(

@@ -11,7 +11,7 @@ from ..values.decisions import Decision
 from ..values.documents import Hit
 from ..values.messages import Message
 from ..values.parts import ToolCall
-from ..values.responses import AgentResponse, FinishReason, Response
+from ..values.responses import AgentResponse, BaseResponse, FinishReason
 from ..values.usage import NO_USAGE, Charge, excess
 from .meter import Meter
 from .session import HeldSession
@@ -100,11 +100,11 @@ class Run:
         lent.is_lent, lent.goes_on = True, goes_on
         return lent
 
-    def add_usage(self, response: Response) -> None:
+    def add_usage(self, response: BaseResponse) -> None:
         """Count what a model or an agent has used for this run. A model call that is counted already is passed over."""
         self.meter.add(response.all_charges())
 
-    def settle_usage(self, response: Response) -> None:
+    def settle_usage(self, response: BaseResponse) -> None:
         """Count what the run's own final response reports beyond all that is counted."""
         if excess(response.usage, self.meter.usage) == NO_USAGE:
             return

@@ -12,7 +12,8 @@ from ..sessions.opening import hold_session, read_session
 from ..sessions.records import conversation_in
 from ..sessions.turns import take_turn
 from ..telemetry.content import as_json, is_captured_on
-from ..telemetry.spans import SCOPE, Operation, is_enabled, operation
+from ..telemetry.span import SCOPE, Span
+from ..telemetry.tracing import embeddings_span, is_enabled, operation
 from ..tools.collection import as_tools, is_toolset
 from ..values.decisions import check_decisions, decision_from_dict, decision_to_dict, refusal, shortest_form
 from ..values.interruptions import attach_work, work_done
@@ -24,6 +25,7 @@ from ..values.references import SHOWS_REFERENCES, file_reference
 from ..values.responses import END_OF_TEXT
 from .extras import needs_extra
 from .masking import Secrets
+from .tokens import estimate_tokens
 
 __all__ = [
     "END_OF_TEXT",
@@ -34,10 +36,10 @@ __all__ = [
     "SHOWS_REFERENCES",
     "SUMMARY_REQUEST",
     "Closing",
-    "Operation",
     "OutputRepair",
     "PerProcess",
     "Secrets",
+    "Span",
     "all_or_none",
     "as_client",
     "as_json",
@@ -52,6 +54,8 @@ __all__ = [
     "decision_from_dict",
     "decision_to_dict",
     "default_history",
+    "embeddings_span",
+    "estimate_tokens",
     "file_reference",
     "hold_session",
     "is_caller_cancelled",

@@ -12,7 +12,7 @@ from ..contracts.contexts import AgentContext, ChatContext
 from ..contracts.middleware import Middleware, is_live, name_of, unmarked
 from ..values.errors import AgentError
 from ..values.parts import Text
-from ..values.responses import AgentResponse, ChatResponse, Response
+from ..values.responses import AgentResponse, BaseResponse, ChatResponse
 from .relay import Relay
 
 C = TypeVar("C")
@@ -41,7 +41,7 @@ class _Link:
         self._returns: Any = returns
         self._name = f"The middleware {name_of(middleware)}"
         self._live = is_live(middleware)
-        self._can_stream = issubclass(returns, Response)
+        self._can_stream = issubclass(returns, BaseResponse)
         self._is_chat = returns is ChatResponse
         self._announces_calls = returns is AgentResponse
 

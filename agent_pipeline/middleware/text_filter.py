@@ -12,9 +12,9 @@ from ..contracts.contexts import AgentContext, ChatContext
 from ..contracts.middleware import Middleware, Next, live
 from ..values.interruptions import attach_work, work_done
 from ..values.parts import Progress, Text, ToolCall, ToolResult
-from ..values.responses import END_OF_TEXT, Emit, Response, Update
+from ..values.responses import END_OF_TEXT, BaseResponse, Emit, Update
 
-R = TypeVar("R", bound=Response)
+R = TypeVar("R", bound=BaseResponse)
 Expand = Callable[[re.Match[str]], str]
 
 
@@ -46,7 +46,7 @@ def text_filter(
         )
 
     @live
-    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> Response:
+    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> BaseResponse:
         if ctx.emit:
             ctx = ctx.replace(emit=_Streams(partial(_Rewriter, ctx.emit, regex, expand, max_length)))
         try:

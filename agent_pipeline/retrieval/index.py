@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from agent_pipeline import Document, Hit
-from agent_pipeline.kit import Closing, Operation, operation
+from agent_pipeline.kit import Closing
 
 if TYPE_CHECKING:
     from .vectors import Vectors
@@ -41,12 +41,6 @@ async def embedded(embedder: Embedder | None, texts: Sequence[str]) -> Vectors |
     from .vectors import unit_vectors
 
     return await unit_vectors(embedder, texts)
-
-
-def embeddings_span(model: str, provider: str) -> Operation:
-    """The span that an embedder opens around each call of its model."""
-    attributes = {"gen_ai.request.model": model, "gen_ai.provider.name": provider}
-    return operation("embeddings", model, attributes, is_model=True)
 
 
 class Index(Closing, ABC):

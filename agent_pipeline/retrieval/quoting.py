@@ -5,7 +5,7 @@ from dataclasses import replace
 from html import escape
 
 from agent_pipeline import Hit
-from agent_pipeline.compaction.tokens import estimate_tokens
+from agent_pipeline.kit import estimate_tokens
 
 _LONGEST_ATTRIBUTE = 300
 _SHORTEST_CUT = 20

@@ -10,7 +10,7 @@ from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING, TypeAlias
 
-from .tables import Filter, Tables, Turn
+from .tables import Filter, SpokenTurn, Tables
 
 if TYPE_CHECKING:
     from .vectors import Vectors
@@ -70,7 +70,7 @@ def _with_meaning(tables: Tables, query: Vectors, matches: Scores, nearest: Iter
     return dict(zip(numbers, scores.tolist(), strict=True))
 
 
-def _in_conversation(turns: Sequence[Turn], scores: Scores, lenders: Scores, keywords: Sequence[str]) -> Scores:
+def _in_conversation(turns: Sequence[SpokenTurn], scores: Scores, lenders: Scores, keywords: Sequence[str]) -> Scores:
     """A turn seldom names its subject, but those around it do. One that says more is more often the answer."""
     lowest = min(0.0, *scores.values())
     usual_length = fmean(math.log1p(turn.length) for turn in turns)

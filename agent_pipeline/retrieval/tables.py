@@ -25,7 +25,7 @@ class EmbedderMismatchError(AgentError):
     """An index is used with another embedder than the one that filled it."""
 
 
-class Turn(NamedTuple):
+class SpokenTurn(NamedTuple):
     number: int
     session: bytes
     speaker: str
@@ -152,7 +152,7 @@ class Tables(ABC):
     def is_turn(self, number: int) -> bool:
         return bool(self.run("SELECT 1 FROM agent_passages WHERE number = ? AND session IS NOT NULL", number))
 
-    def conversations(self, numbers: list[int], filter: Filter) -> list[Turn]:
+    def conversations(self, numbers: list[int], filter: Filter) -> list[SpokenTurn]:
         """All turns of the sessions that these passages belong to, in order."""
         rows = self.run(
             f"""SELECT number, session, speaker, length FROM agent_passages p
@@ -161,7 +161,7 @@ class Tables(ABC):
             numbers,
             *filter,
         )
-        return list(map(Turn._make, rows))
+        return list(map(SpokenTurn._make, rows))
 
 
 def passing(filter: Filter, document: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from agent_pipeline import AgentError
 
 
-class Connection(Protocol):
+class DatabaseConnection(Protocol):
     def execute(self, statement: Any, /) -> Any: ...
 
 
@@ -40,7 +40,7 @@ class Database(ABC):
     async def aclose(self) -> None:
         """Close the connections that are not in use. This is optional, and the database can be used again."""
 
-    def _has_tables(self, connection: Connection) -> bool:
+    def _has_tables(self, connection: DatabaseConnection) -> bool:
         """Whether the component is there, given that the table of formats is. A newer format is refused."""
         schema = self._schema
         versions = dict(connection.execute("SELECT component, version FROM agent_formats").fetchall())
@@ -51,7 +51,7 @@ class Database(ABC):
             )
         return schema.component in versions
 
-    def _create_tables(self, connection: Connection) -> None:
+    def _create_tables(self, connection: DatabaseConnection) -> None:
         """Call this in a transaction that shuts out other processes which do the same."""
         schema = self._schema
         connection.execute("CREATE TABLE IF NOT EXISTS agent_formats (component TEXT PRIMARY KEY, version INTEGER)")

@@ -10,8 +10,8 @@ from typing import Any
 from ..contracts.contexts import ChatContext, ConversationContext
 from ..values.messages import Message
 from ..values.parts import Media, Part, Text, ToolCall, ToolResult
-from ..values.responses import Response
-from .spans import SCOPE, Operation
+from ..values.responses import BaseResponse
+from .span import SCOPE, Span
 
 _VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # `true` is what the variable took before it had modes.
@@ -23,12 +23,12 @@ def _mode() -> str:
     return os.environ.get(_VARIABLE, "").strip().lower()
 
 
-def is_captured_on(operation: Operation) -> bool:
+def is_captured_on(operation: Span) -> bool:
     """Whether content such as a query may be put on this span."""
     return operation.is_recording and _mode() in _ON_SPANS
 
 
-def capture(operation: Operation, ctx: ConversationContext, response: Response | None, *, is_model: bool) -> None:
+def capture(operation: Span, ctx: ConversationContext, response: BaseResponse | None, *, is_model: bool) -> None:
     on_span, in_event = is_captured_on(operation), is_model and _mode() in _IN_EVENTS
     if not (on_span or in_event):
         return

@@ -10,7 +10,7 @@ from ..values.interruptions import work_done
 from ..values.parts import ToolResult
 from ..values.responses import AgentResponse, ChatResponse
 from . import content
-from .spans import is_enabled, operation
+from .tracing import is_enabled, operation
 
 
 class AgentTelemetryLayer:

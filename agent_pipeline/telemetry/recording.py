@@ -11,7 +11,7 @@ from typing import Any, Self
 from opentelemetry import context, metrics, trace
 
 from ..values.errors import AgentError
-from .spans import SCOPE, Operation
+from .span import SCOPE, Span
 
 # The bucket boundaries that the conventions advise.
 _TOKEN_BUCKETS = [4**power for power in range(14)]
@@ -25,7 +25,7 @@ _METRIC_ATTRIBUTES = (
 )
 
 
-class RecordedOperation(Operation):
+class RecordedSpan(Span):
     def __init__(self, name: str, subject: str, attributes: Mapping[str, Any], is_model: bool) -> None:
         self.attributes = _given({"gen_ai.operation.name": name, **attributes})
         self._name = f"{name} {subject}".strip()

@@ -6,8 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agent_pipeline import Document
-from agent_pipeline.retrieval.index import Index
+from agent_pipeline import Document, Index
 
 _ANIMALS = [
     Document("otter", "Otters hold hands while they sleep.", {"kind": "mammal", "legs": 4}),

@@ -10,7 +10,7 @@ from typing import Any
 from .errors import ModelError
 from .messages import Message
 from .pairing import REPAIR
-from .responses import Response
+from .responses import BaseResponse
 from .schemas import describe_errors, json_schema
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -76,7 +76,7 @@ class OutputRepair:
         self._format = None if output_type is None else output_format(output_type)
         self._repairs = 0
 
-    def request_for(self, answer: Response) -> Message | None:
+    def request_for(self, answer: BaseResponse) -> Message | None:
         """The message that asks for a repair, or `None` if the answer is valid. A `ModelError` if it is hopeless."""
         try:
             self.output = self._format and self._format.parse(answer.text)

@@ -47,7 +47,7 @@ END_OF_TEXT = Text("")
 
 
 @dataclass(frozen=True)
-class Response:
+class BaseResponse:
     """What the responses of models and of agents have in common.
 
     Attributes:
@@ -119,7 +119,7 @@ class Response:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChatResponse(Response):
+class ChatResponse(BaseResponse):
     """A chat client's answer.
 
     Attributes:
@@ -135,7 +135,7 @@ class ChatResponse(Response):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentResponse(Response, Generic[Output_co]):
+class AgentResponse(BaseResponse, Generic[Output_co]):
     """The outcome of a run. `messages` are those that the run added, without its input.
 
     Attributes:

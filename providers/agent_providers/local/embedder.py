@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from agent_pipeline import ModelError
-from agent_pipeline.kit import PerProcess, needs_extra
-from agent_pipeline.retrieval.index import embeddings_span
+from agent_pipeline.kit import PerProcess, embeddings_span, needs_extra
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 from agent_pipeline import ModelError
-from agent_pipeline.kit import Closing
+from agent_pipeline.kit import Closing, embeddings_span
 from agent_pipeline.kit.vendor import ClientSettings, model_error, present, to_json
-from agent_pipeline.retrieval.index import embeddings_span
 
 from .platform import openai_endpoint
 

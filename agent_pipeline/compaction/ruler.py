@@ -13,11 +13,6 @@ _PER_MEDIUM = 1500  # About what vendors charge for a large image.
 _CUT = " [...] "
 
 
-def estimate_tokens(text: str) -> int:
-    """Three bytes a token, which errs on the safe side for prose in most scripts."""
-    return (len(text.encode(errors="replace")) + 2) // 3
-
-
 @dataclass(frozen=True, eq=False)
 class Ruler:
     """Measures against a budget. The size of a message or a tool is computed once."""
