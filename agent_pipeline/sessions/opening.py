@@ -40,13 +40,13 @@ async def hold_session(
         store: Where the session is kept.
         session: Its id.
         user: Who is asking.
-        marks: Metadata for each message that those runs save.
+        marks: Metadata for each message that is saved within the block.
     """
     async with store.hold_lock(session):
         offer = _Offer((store.lock_scope, session), marks)
         token = _offers.set((*_offers.get(), offer))
         try:
-            yield await read_session(store, session, user)
+            yield await _load(store, session, user, marks)
         finally:
             offer.is_free = False
             _offers.reset(token)

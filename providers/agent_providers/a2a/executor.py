@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -18,15 +17,15 @@ from a2a.server.events import EventQueue
 from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
-from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, ModelError, SessionError
+from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, SessionError
 from agent_pipeline.kit import is_enabled
 
-from .history_bound import HistoryBound
+from ..remote.history_bound import HistoryBound
+from ..remote.server import UUID, public_words
 from .parts import APPROVALS, OUTCOME, PENDING, data_under, read_parts, write_part
 from .writer import ArtifactWriter, write_whole
 
 logger = getLogger("agent_pipeline")
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _STREAMING_METHODS = ("SendStreamingMessage", "message/stream")
 
 
@@ -53,9 +52,9 @@ class Executor(AgentExecutor):
             logger.exception("The agent %s failed", self._agent.name)
             pending = data_under(PENDING, earlier.message) if earlier else None
             if pending and isinstance(error, SessionError):  # A faulty decision loses nothing.
-                await task.requires_input(_ask(task, _public_words(error), pending))
+                await task.requires_input(_ask(task, public_words(error), pending))
             else:
-                await task.failed(task.new_agent_message([write_part(_public_words(error))]))
+                await task.failed(task.new_agent_message([write_part(public_words(error))]))
         else:
             await _conclude(task, response)
 
@@ -80,7 +79,7 @@ class Executor(AgentExecutor):
         user, parts = context.call_context.user.user_name, context.message.parts
         if any(part.url and not part.url.startswith(("http://", "https://", "data:")) for part in parts):
             raise AgentError("A file's URL must be http, https or data. Otherwise send its bytes.")
-        if not user and not _UUID.search(context.context_id):  # Or all who chose "1" would share a conversation.
+        if not user and not UUID.search(context.context_id):  # Or all who chose "1" would share a conversation.
             raise AgentError("Without authentication, a context id must hold a random UUID. Leave it out to get one.")
         # Callers choose their context ids. So one must not name another user's session, or one that is not A2A's.
         session = f"a2a/{quote(user, safe='')}/{quote(context.context_id, safe='')}"
@@ -104,13 +103,6 @@ async def _conclude(task: TaskUpdater, response: AgentResponse) -> None:
 
 def _ask(task: TaskUpdater, text: str, calls: list[dict[str, str]]) -> types.Message:
     return task.new_agent_message([write_part(text), new_data_part({PENDING: calls})])
-
-
-def _public_words(error: Exception) -> str:
-    """A guard's refusal is meant for the caller. What a vendor, a database or other code has said is not."""
-    if isinstance(error, ModelError):
-        return f"The agent's model failed with {type(error).__name__}."
-    return str(error) if isinstance(error, AgentError) and error.__cause__ is None else "The agent failed."
 
 
 @contextmanager
