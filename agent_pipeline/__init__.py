@@ -62,6 +62,8 @@ _LAZY = {
     "RagProvider": ".retrieval.rag",
     "MemoryProvider": ".retrieval.memory",
     "Team": ".teams.team",
+    "Flow": ".workflows.flow",
+    "Workflow": ".workflows.workflow",
     "ToolSearch": ".tool_search.provider",
 }
 
@@ -76,6 +78,8 @@ if TYPE_CHECKING:
     from .stores.sqlite_history import SQLiteHistoryProvider
     from .teams.team import Team
     from .tool_search.provider import ToolSearch
+    from .workflows.flow import Flow
+    from .workflows.workflow import Workflow
 else:
 
     def __getattr__(name: str) -> object:
@@ -116,6 +120,7 @@ __all__ = [
     "FallbackClient",
     "File",
     "FinishReason",
+    "Flow",
     "FolderReport",
     "FunctionContext",
     "FunctionInvocationLayer",
@@ -176,6 +181,7 @@ __all__ = [
     "ToolSource",
     "Update",
     "Usage",
+    "Workflow",
     "buffered",
     "live",
     "text_filter",

@@ -24,17 +24,24 @@ from ..values.responses import END_OF_TEXT, AgentResponse, Emit, Update
 
 
 async def call_agent(
-    agent: SupportsAgentRespond, input: Input | None, context: ToolContext, *, output_type: Any = None
+    agent: SupportsAgentRespond,
+    input: Input | None,
+    context: ToolContext,
+    *,
+    output_type: Any = None,
+    shares_calls: bool = False,
 ) -> AgentResponse:
     """Run an agent within the run that `context` belongs to: under its limits, and in its nested stream.
 
     The agent's steps are saved in `context.steps`. With `input=None` it goes on from there, by `context.decisions`.
+    With `shares_calls`, its model calls and tool calls count for that run too, as its tokens and cost always do.
 
     Raises:
         Suspended: The agent waits for a person.
     """
     caller = context.run or Run()
-    lent, emit = caller.lend(context.steps), _under_agent(context.emit, getattr(agent, "name", "agent"))
+    lent = caller.lend(context.steps, shares_calls=shares_calls)
+    emit = _under_agent(context.emit, getattr(agent, "name", "agent"))
     ctx = AgentContext(
         user=context.user, deps=context.deps, output_type=output_type, emit=emit, nested=bool(emit), run=lent
     )

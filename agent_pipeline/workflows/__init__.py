@@ -1,0 +1,1 @@
+"""Workflows in plain Python, whose steps are saved and replayed."""
