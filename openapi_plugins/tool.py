@@ -81,13 +81,18 @@ class OpenAPITool(Tool):
         return schema and render(schema, self._api.response_views)
 
     @property
+    def takes_files(self) -> bool:
+        """Whether its body is a file or holds one, for which a reference may then be given."""
+        return self._builder.takes_files
+
+    @property
     def is_prepared(self) -> bool:
         """Whether `parameters` is built."""
         return "parameters" in vars(self)
 
     def prepare(self) -> None:
         """Build `parameters`, which can take long where schemas refer to many others."""
-        _ = self.parameters
+        _ = self.takes_files, self.parameters
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, or the `ToolError` with which a call would be refused."""
@@ -114,7 +119,7 @@ class OpenAPITool(Tool):
         walk = (Walk.through_all if wishes.all_pages else Walk)(self._extras.listing, fetch, arguments)
         if not is_for_model:
             return await (all_records if wishes.all_pages else one_answer)(walk, wishes)
-        result = ModelResult(self._extras, arguments, wishes, context.result_chars)
+        result = ModelResult(self._extras, arguments, wishes, context)
         if wishes.all_pages:
             return await result.of_all_pages(walk, self.timeout and self.timeout * _SHARE_OF_TIME_FOR_PAGES)
         return await result.of_one_page(walk)

@@ -6,7 +6,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from agent_pipeline import Media, ToolError
+from agent_pipeline import Media, Text, ToolContext, ToolError
 
 from ..paging.page import Page
 from ..paging.places import Place, value_at, with_value
@@ -24,22 +24,31 @@ _LONGEST_ARGUMENTS = 2000
 
 
 class ModelResult:
-    """The result of one call. `limit` is in characters, and `None` for no limit."""
+    """The result of one call."""
 
-    def __init__(self, extras: Extras, arguments: dict[str, Any], wishes: Wishes, limit: int | None) -> None:
+    def __init__(self, extras: Extras, arguments: dict[str, Any], wishes: Wishes, context: ToolContext) -> None:
         self._extras = extras
         self._listing = extras.listing
         self._arguments = arguments
         self._wishes = wishes
         self._skip = extras.name(SKIP)
-        self._limit = limit or MOST_CHARACTERS_OF_ALL_PAGES
+        self._context = context
+        self._limit = context.result_chars or MOST_CHARACTERS_OF_ALL_PAGES
 
     async def of_one_page(self, walk: Walk) -> Any:
+        """Where tools take files, a download that is read as text also gets a reference to its exact bytes."""
         page = await walk.first()
+        if self._context.steps.shown_files is None or not (file := await in_thread(page.reply.as_download)):
+            return await self._of_first_page(walk, page)
+        caption = f"[This answer can be given to a tool as {await self._context.keep_file(file)}]"
+        self._limit -= len(caption) + 1
+        return [Text(caption), await self._of_first_page(walk, page)]
+
+    async def _of_first_page(self, walk: Walk, page: Page) -> Any:
         if isinstance(page.reply.value, Media) or (page.reply.is_readers and not self._wishes.given):
             return await in_thread(answer_of, page, self._wishes, 0)
         if page.place is None or not self._listing.only_reads or page.signals.failure(None):
-            return await in_thread(self._of_one_thing, page)
+            return await in_thread(self._of_one_thing, walk, page)
         page, skip = await skip_ahead(walk, page, self._wishes.skip)
         body = await in_thread(answer_of, page, self._wishes, skip)
         size = await in_thread(size_of, body)
@@ -133,7 +142,7 @@ class ModelResult:
         result = note.around(await in_thread(answer_of, first, self._wishes, 0))
         return result if note.next_arguments and size_of(result) <= self._limit else None
 
-    def _of_one_thing(self, page: Page) -> Any:
+    def _of_one_thing(self, walk: Walk, page: Page) -> Any:
         """An answer that is no list may still hold a long one, or be a long text. `_skip` then counts within that."""
         body, can_go_on = answer_of(page, self._wishes, 0), self._listing.only_reads
         if isinstance(body, str):
@@ -141,6 +150,10 @@ class ModelResult:
         if not page.reply.is_whole:
             return self._unread(body)
         note = self._new_note(page)
+        if (page.doubt or page.place is not None) and (page.signals.link or walk.promise(page)):
+            note.sentences.append("The API says that there are more pages.")
+            if can_go_on and (moves := walk.moves(page, is_thorough=False)) and moves[0].position.spelled:
+                self._lead_to(note, page, moves[0].position.spelled, 0)
         if not self._wishes.skip and size_of(note.around(body)) <= self._limit:
             return note.around(body)
         place = _longest_list(body)

@@ -40,6 +40,7 @@ class Reply:
 
     Attributes:
         value: JSON, a text or a file. For an answer without a body, a text with the status.
+        content: The body, of which `value` is the reading.
         is_whole: False if the body was too large to be read to its end.
         is_readers: Whether the value comes from the program's `response_reader`.
     """
@@ -48,9 +49,19 @@ class Reply:
     response: httpx.Response
     draft: Draft
     secrets: CallSecrets
+    content: bytes = b""
     is_whole: bool = True
     is_empty: bool = False
     is_readers: bool = False
+
+    def as_download(self) -> Media | None:
+        """Text, or JSON that is sent as an attachment, as the file that it was. Never one that holds a secret."""
+        is_attachment = "attachment" in self.response.headers.get("content-disposition", "").lower()
+        if not (self.content and self.is_whole and (isinstance(self.value, str) or is_attachment)):
+            return None
+        if isinstance(self.value, Media) or self.masked(self.value) != self.value:
+            return None
+        return _part(self.content, essence(self.response.headers.get("content-type", "")), self.response)
 
     def as_json(self) -> Reply:
         """Some servers send JSON as text."""
@@ -73,7 +84,7 @@ async def read_reply(response: httpx.Response, draft: Draft, secrets: CallSecret
     content, is_whole = await read_body(response, MOST_BYTES)
     if not content:
         return Reply(_without_body(response), response, draft, secrets, is_empty=True)
-    return Reply(await in_thread(_value, content, is_whole, response), response, draft, secrets, is_whole)
+    return Reply(await in_thread(_value, content, is_whole, response), response, draft, secrets, content, is_whole)
 
 
 def _value(content: bytes, is_whole: bool, response: httpx.Response) -> Any:

@@ -114,6 +114,8 @@ class Controls:
         moving = [each for each in named if each.role != "size"] or [each for each in found if each.role != "size"]
         if stated.first is not None:
             moving = [replace(each, first=stated.first) for each in moving]
+        # Times are no keys, since two records may share one. They serve only where the API promises more.
+        self.times = [each for each in self.all if each.role == "other" and joined(each.name) in ("before", "after")]
         self.moving = [] if stated.single_page else moving
 
     def _named(self, name: str, role: Role, stated: Paging, route: str) -> Control:

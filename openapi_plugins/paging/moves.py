@@ -11,13 +11,14 @@ from .controls import COUNTING, Control
 from .links import as_arguments, read_link
 from .listing import Listing
 from .page import Page, Position
-from .places import find_place, joined, whole_number, words_of
+from .places import Place, find_place, joined, whole_number, words_of
 from .records import key_place, keys_of
 from .signals import SURE
 
 # By the server's own word, by counting, by the last record's key, or by asking for a larger page.
 Way: TypeAlias = Literal["link", "token", "page", "offset", "key", "size"]
 _GROWTH = 4
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def own_moves(page: Page, listing: Listing, *, may_check: bool) -> Iterator[Move
     for control in (each for each in controls if each.role in COUNTING):
         yield from _counted(page, control, arguments, may_check)
     yield from _by_key(page, listing, [each for each in controls if each.role in ("after", "before")])
+    if page.signals.more and not controls:
+        yield from _by_time(page, listing.controls.times)
     if (token := page.token) and token.rank == 1 and token.value is not None:
         yield Move("token", _at(page, token.control, token.value), is_trial=True)
 
@@ -130,8 +133,25 @@ def _keys(page: Page, control: Control, listing: Listing) -> list[Any] | None:
     own = [word for word in words_of(control.name) if word not in ("after", "before", "since", "starting", "page")]
     quoted = re.findall(r"`(\w+)`|\b(\w+) of the last\b|\blast (?:\w+'s )(\w+)", control.description)
     hints = ["".join(own[-1:]), "cursor", "pagingtoken", *(joined(*names) for names in quoted)]
-    place = key_place(last, [hint for hint in hints if hint])
-    return keys_of(page.records, place)
+    if keys := keys_of(page.records, key_place(last, [hint for hint in hints if hint])):
+        return keys
+    # As in the members of a thread, where `id` is the thread's and `user_id` tells them apart.
+    names = [name for name in (last if isinstance(last, dict) else ()) if words_of(name)[-1:] == ("id",)]
+    distinct = [keys for name in names if (keys := keys_of(page.records, (name,)))]
+    return distinct[0] if len(distinct) == 1 else None
+
+
+def _by_time(page: Page, controls: list[Control]) -> Iterator[Move]:
+    """Only if the records are strictly ordered by just one of their times."""
+    last = page.records[-1] if len(page.records) > 1 and isinstance(page.records[-1], dict) else {}
+    places: list[Place] = [(name,) for name in last]
+    places += [(name, inner) for name, member in last.items() if isinstance(member, dict) for inner in member]
+    columns = (keys_of(page.records, place) or [""] for place in places)
+    times = [keys for keys in columns if all(isinstance(key, str) and _TIME.match(key) for key in keys)]
+    for control in controls:
+        ordered = [keys for keys in times if keys == sorted(keys, reverse=joined(control.name) == "before")]
+        if len(ordered) == 1:
+            yield Move("key", _at(page, control, ordered[0][-1]), is_trial=True)
 
 
 def says_it_ends(page: Page) -> bool:

@@ -15,7 +15,7 @@ from .links import Link
 from .listing import Listing
 from .places import Place, find_place, value_at
 from .records import find_records, key_place, keys_of
-from .signals import Signals
+from .signals import Signals, is_about_pages
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,16 @@ class Page:
         if found is not None and value_at(body, found) and not isinstance(value_at(body, earlier), list):
             self.doubt = ToolError("This page has its records in another place than the first.")
         return earlier if isinstance(value_at(body, earlier), list) else None
+
+    def may_have_left_list_out(self) -> bool:
+        """Some APIs leave an empty list out, or give null for it. Then nothing else in the answer can be records."""
+        body, signals = self.reply.value, self.signals
+        if not isinstance(body, dict):
+            return body is None
+        if any(member and isinstance(member, dict | list) and not is_about_pages(key) for key, member in body.items()):
+            return False
+        is_counted = signals.total == 0 or signals.more is not None or signals.link or (self.token and self.token.value)
+        return bool(is_counted) or not any(body.values())
 
     @cached_property
     def digests(self) -> list[bytes]:

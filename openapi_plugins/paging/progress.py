@@ -8,6 +8,7 @@ from typing import Any
 from .controls import COUNTING
 from .listing import Listing
 from .page import Page
+from .places import joined
 
 _USUAL_SIZES = {5, 10, 12, 15, 16, 20, 24, 25, 30, 32, 40, 48, 50, 60, 64, 75, 100, 128, 150, 200, 250, 256, 300, 500}
 _USUAL_CAPS = {20, 25, 50, 100, 200, 250, 300, 500}
@@ -36,11 +37,14 @@ class Progress:
         self._longest = max(self._longest, len(page.records))
         self.count += len(page.fresh)
         total = page.signals.total
-        if total is not None and (page.records or total):
-            is_credible = total >= self._before()[0] + self.count or (
-                page.signals.is_total_sure and self._pages > 1 and total > len(page.records)
-            )
-            self.total = max(total, self.total or 0 if counts_rows else 0) if is_credible else None
+        if page.signals.more is False and (reached := self._before()[0] + self.count) == page.signals.other_total:
+            self.total = int(reached)  # Of two totals, this is the one of the list.
+        elif total is not None and (page.records or total):
+            # A number below what was sent counts something else, unless the list has shrunk.
+            has_shrunk = page.signals.is_total_sure and self._pages > 1 and total > len(page.records)
+            is_credible = total >= self._before()[0] + self.count or has_shrunk
+            earlier = (self.total or 0) if counts_rows else 0
+            self.total = max(total, earlier) if is_credible else None
 
     def _pages_before(self) -> tuple[float, float]:
         """The least and the most, in the unit of the control that the walk started with."""
@@ -48,12 +52,8 @@ class Progress:
             return 0, 0
         if control.role not in COUNTING or self._start is None:
             return 0, math.inf
-        is_from_zero = control.first == 0 or (
-            control.role == "offset"
-            and control.first is None
-            and not control.least
-            and control.name.lower().lstrip("$") in ("offset", "skip")
-        )
+        is_plain_offset = joined(control.name) in ("offset", "skip") and not (control.first or control.least)
+        is_from_zero = control.first == 0 or is_plain_offset
         return max(self._start - (not is_from_zero), 0), max(self._start - (control.first or 0), 0)
 
     def _before(self) -> tuple[float, float]:
@@ -121,5 +121,5 @@ class Progress:
     def may_be_a_cap(self, count: int) -> bool:
         """Whether a server that was asked for more might stop at this many records."""
         if self._size and self._size.most:
-            return count == self._size.most
-        return count in _USUAL_CAPS or count % 1000 == 0
+            return count in (self._size.most, self._size.first) or count % 50 == 0
+        return count in _USUAL_CAPS or count % 1000 == 0 or bool(self._size and count == self._size.first)

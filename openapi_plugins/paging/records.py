@@ -41,7 +41,7 @@ def find_records(body: Any, operation: Operation, *, is_paged: bool) -> Place | 
     # A name that says so beats a list that happens to have something in it.
     best = max(((rank, bool(lists[place])) for place, rank in ranks.items() if rank >= 0), default=None)
     if best and not best[1] and best[0] < _EXACT:
-        best = max(((rank, True) for place, rank in ranks.items() if rank > 0 and lists[place]), default=best)
+        best = max(((rank, True) for place, rank in ranks.items() if rank > 1 and lists[place]), default=best)
     places = [place for place, rank in ranks.items() if (rank, bool(lists[place])) == best]
     if len(places) > 1 and best and best[1]:
         raise ToolError(f"The answer has several lists that could be its records: {', '.join(map(dotted, places))}.")

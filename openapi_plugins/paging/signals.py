@@ -64,6 +64,7 @@ class Signals:
         link: The next page's URL, as it is written. It is empty if the answer has a place for one, and leaves it empty.
         token: The best value for a control. Its value is `None` if the answer leaves its place empty.
         total: The number of all records. Unless `is_total_sure`, its name could mean something else.
+        other_total: A number that may be the total, even if `total` is another.
         pages: The number of all pages.
         size: The size of a page.
     """
@@ -79,6 +80,7 @@ class Signals:
         self.link = self._link() if not stated.next else None if stated.cursor else self._stated(stated.next) or ""
         self.method = next((v for p, v in self.members.items() if p[-2:] == ("next", "method")), None)
         self.total, self.is_total_sure = self._total(stated.total)
+        self.other_total = self._number(_MAYBE_TOTAL) if stated.total is None else None
         self.size = self._number(_SIZE)
         self.pages = self._number(_PAGES) if stated.total is None else None
         self.page = self._number(_PAGE)
@@ -201,7 +203,7 @@ def _members(value: Any, place: Place, records: Place | None) -> Iterator[tuple[
         if place and not is_on_the_way and isinstance(value, dict):
             if re.search("key$|cursor|token", joined(place[-1])):
                 yield place, value  # A cursor may be an object.
-            if not re.search("meta|pag|link|cursor|header|info", joined(place[-1])) and any(lists_in(value, place)):
+            if not is_about_pages(place[-1]) and any(lists_in(value, place)):
                 return
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _members(member, (*place, key), records)
@@ -209,9 +211,14 @@ def _members(value: Any, place: Place, records: Place | None) -> Iterator[tuple[
         yield place, value
 
 
+def is_about_pages(name: str | int) -> bool:
+    """Whether an object of this name holds what is said of a list, and no data."""
+    return bool(re.search("meta|pag|link|cursor|header|info|next", joined(name)))
+
+
 def _may_page(header: str) -> bool:
-    is_about_pages = re.search("next|total|count|page|more|cursor|continu|marker|token|offset|truncated", header)
-    return bool(is_about_pages) and not re.search("rate|quota|csrf|xsrf|auth|request|retry", header)
+    is_fitting = re.search("next|total|count|page|more|cursor|continu|marker|token|offset|truncated", header)
+    return bool(is_fitting) and not re.search("rate|quota|csrf|xsrf|auth|request|retry", header)
 
 
 def _is_named(pattern: re.Pattern[str], place: Place) -> bool:

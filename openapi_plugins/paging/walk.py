@@ -13,7 +13,7 @@ from .controls import COUNTING, Control
 from .listing import Listing
 from .moves import Move, Way, given_moves, larger_page, own_moves, says_it_ends
 from .page import Page, Position
-from .places import Place
+from .places import Place, value_at
 from .progress import Progress
 from .signals import SURE
 
@@ -21,6 +21,7 @@ Fetch: TypeAlias = Callable[[Position], Awaitable[Reply]]
 HOW_TO_STATE = "The program can say how the operation pages, with paging={...: Paging(...)}."
 _PAST_THE_END = (400, 404, 416, 422)
 _MOST_EMPTY_PAGES = 25
+_MOST_EMPTY_COUNTED_PAGES = 2  # Where only a total says that there is more.
 _GOOD_SIZE, _LEAST_GOOD_SIZE = 100, 10
 
 
@@ -71,16 +72,8 @@ class Walk:
             raise ToolError(f"The API's answer is a failure: {failure[:500]}.")
         if page.doubt:
             raise UnclearPaging(str(page.doubt))
-        if page.place is None and not (page.reply.is_empty or self._may_leave_list_out(page)):
+        if page.place is None and not (page.reply.is_empty or page.may_have_left_list_out()):
             raise UnclearPaging("The answer holds no list of records.")
-
-    def _may_leave_list_out(self, page: Page) -> bool:
-        """Some APIs leave an empty list out, or give null for it."""
-        body, signals = page.reply.value, page.signals
-        is_counted = (
-            signals.total == 0 or signals.more is not None or bool(signals.link or (page.token and page.token.value))
-        )
-        return body in (None, {}) or (isinstance(body, dict) and (is_counted or not any(body.values())))
 
     def moves(self, page: Page, *, is_thorough: bool = True) -> list[Move]:
         """`is_thorough` looks past a page that only seems to be the last, and checks what is not sure."""
@@ -91,6 +84,8 @@ class Walk:
             is_only_counted = given[0].position.control is None or given[0].position.control.role in COUNTING
             is_spent = progress.is_complete(page) or (is_only_counted and self._counts_on(given[0]))
             return [] if not page.records and is_spent and not progress.promise(page) else given
+        if self._empty_pages > _MOST_EMPTY_COUNTED_PAGES:
+            return []
         if not self.promise(page):
             is_over = progress.is_surely_complete(page) if is_thorough else progress.is_complete(page)
             if is_over or not page.records or self._way in ("link", "token"):
@@ -126,6 +121,7 @@ class Walk:
         """The next page, or `None` if this was the last."""
         refusal: tuple[Move, FailingStatus] | None = None
         moves = self.moves(page, is_thorough=is_thorough)
+        empty: tuple[Move, Page] | None = None
         is_doubtful = False
         for move in moves:
             if refusal and move.way == refusal[0].way and move.way in COUNTING:
@@ -139,10 +135,15 @@ class Walk:
                 continue
             self._check(following)
             verdict = await in_thread(self._judge, move, page, following)
-            if verdict:
+            if verdict and move.way == "key" and move.is_trial and not following.records:
+                empty = empty or (move, following)  # The list may still go on in the other direction.
+            elif verdict:
                 await in_thread(self._take, following, (move, page))
                 return following
             is_doubtful |= verdict is None
+        if empty:
+            self._take(empty[1], (empty[0], page))
+            return empty[1]
         if refusal and not self._is_past_the_end(page, *refusal):
             raise refusal[1]
         self.check_end(page, moves, is_doubtful=is_doubtful, was_refused=bool(refusal))
@@ -157,8 +158,8 @@ class Walk:
         body, known = page.reply.value, self._first.reply.value
         failure = page.signals.failure(self._first.signals)
         if not failure and page.place is None and not page.reply.is_empty and body is not None:
-            is_like_the_first = isinstance(body, dict) and isinstance(known, dict) and self._may_leave_list_out(page)
-            if page.doubt or not (is_like_the_first or body == {}):
+            is_like_the_first = isinstance(body, dict) and isinstance(known, dict) and page.may_have_left_list_out()
+            if page.doubt or value_at(body, self._place or ("",)) or not (is_like_the_first or body == {}):
                 failure = str(page.doubt or f"it has no records, but {str(body)[:300]}")
         if failure:
             told = page.reply.secrets.masked(failure)[:500]
@@ -242,7 +243,11 @@ class Walk:
 
     def _larger_page_was_the_same(self, page: Page, tried: list[Move]) -> bool:
         """Then the list is whole, unless its length is one at which servers cap their pages."""
-        return bool(tried) and tried[-1].way == "size" and not self.progress.may_be_a_cap(len(page.records))
+        return (
+            bool(tried)
+            and tried[-1].way == "size"
+            and not (self.progress.is_full(page) or self.progress.may_be_a_cap(len(page.records)))
+        )
 
     def _fail(self, reason: str) -> NoReturn:
         raise UnclearPaging(f"{reason}. Records may be missing after the first {self.progress.count}.")

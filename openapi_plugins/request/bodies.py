@@ -12,7 +12,7 @@ from agent_pipeline import File, ToolError
 from ..document.model import Content, Encoding
 from ..media_types import BINARY, JSON, MULTIPART, essence, kind_of
 from ..schemas.views import Schema, SchemaViews, types_of
-from .files import FILE_AS_TEXT, Upload, as_upload, is_content
+from .files import FILE_AS_TEXT, Reference, Upload, as_upload, is_content
 from .styles import Pair, is_undefined, json_text, pairs, percent_encoded, reserved_kept, text_of
 
 Bytes: TypeAlias = bytes | AsyncIterable[bytes]
@@ -31,6 +31,9 @@ def encode_body(value: Any, media_type: str, content: Content, views: SchemaView
         value, content = {"file": value}, Content(schema={"properties": {"file": content.schema}})
     if kind == "multipart":
         return _multipart(value, media_type, content, views)
+    if isinstance(value, Reference) and kind in ("text", "lines"):
+        upload = as_upload(value)
+        return _file_type(upload, media_type), upload.content
     if kind == "form":
         text = value if isinstance(value, str) else query_text(form_pairs(value, content))
     elif kind == "lines" and isinstance(value, list):
@@ -118,7 +121,7 @@ def _parts(value: Any, content: Content, views: SchemaViews) -> Iterator[tuple[s
 def _looks_like_file(item: Any, takes_text: bool) -> bool:
     if isinstance(item, dict):
         return item.keys() - {"filename"} in ({"text"}, {"base64"})
-    return isinstance(item, str) and not takes_text
+    return isinstance(item, Reference) or (isinstance(item, str) and not takes_text)
 
 
 def _forms_of(name: str, body: Schema, views: SchemaViews) -> list[Schema]:

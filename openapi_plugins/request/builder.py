@@ -17,11 +17,13 @@ from ..document.model import Operation, Parameter
 from ..exchange.clients import adds_credentials
 from ..exchange.credentials import configured
 from ..exchange.secrets import CallSecrets, is_secret_name
+from ..media_types import kind_of
 from ..threads import in_thread
 from .arguments import Binder
 from .draft import Draft, draft_of
-from .files import is_content
+from .files import is_content, is_file
 from .inputs import Input, Inputs
+from .references import takes_files, with_base64, with_references
 from .servers import base_url, server_of
 from .tags import with_tags
 
@@ -44,6 +46,10 @@ class RequestBuilder:
             operation = replace(self.operation, parameters=[p for p in self.operation.parameters if not self._fills(p)])
             self._inputs.append(Inputs(operation, self.server, self._api.request_views, self._api.options))
         return self._inputs[0]
+
+    @cached_property
+    def takes_files(self) -> bool:
+        return takes_files(self.operation.body, self._api.request_views)
 
     def _fills(self, parameter: Parameter) -> bool:
         """Many documents list a credential among the parameters too. The model need not see it, if we have it."""
@@ -73,6 +79,8 @@ class RequestBuilder:
         keys = self.inputs.fixed if settings else {}  # With fixed arguments, the plugin has made the inputs already.
         values = {key: await outcome(settings[key], context) for key in dict.fromkeys(keys.values())}
         fixed = {each: _plain(values[key]) for each, key in keys.items()}
+        if self.operation.body and self.takes_files:
+            arguments = await with_references(arguments, context)
         base, draft = await in_thread(self._draft, arguments, fixed)
         given = [(each.own_name, value) for each, value in fixed.items() if isinstance(value, str)]
         for name, value in [*given, *base.params.multi_items(), ("password", base.password)]:
@@ -87,6 +95,11 @@ class RequestBuilder:
         api = self._api
         binder = Binder(self.inputs, api.request_views, api.validator)
         values = binder.bind(arguments, fixed)
+        if values.content and kind_of(values.media_type) in ("json", "form") and self.takes_files:
+            is_one_file = is_file(api.request_views.view(values.content.schema))
+            values.body = (
+                values.body if is_one_file else with_base64(values.body, values.content.schema, api.request_views)
+            )
         if values.content and api.document._has_tags:
             values.body = with_tags(values.body, values.content.schema, api.request_views, api.validator)
         variables = {

@@ -1,8 +1,9 @@
-"""Files as arguments. A string is always the content itself, and never a path."""
+"""Files as arguments. A string is a file's reference or the content itself, and never a path."""
 
 from __future__ import annotations
 
 import binascii
+import re
 from collections.abc import AsyncIterable
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from ..media_types import kind_of
 from ..schemas.views import Schema, types_of
 
 _STRING = {"type": "string"}
-FILE_AS_TEXT = {"type": "string", "description": "The content as text."}
+FILE_AS_TEXT = {"type": "string", "description": "A reference, or the content as text."}
 _FORMS = [FILE_AS_TEXT] + [
     {
         "type": "object",
@@ -25,7 +26,7 @@ _FORMS = [FILE_AS_TEXT] + [
     }
     for key, schema in (("text", _STRING), ("base64", _STRING | {"contentEncoding": "base64"}))
 ]
-_HOW = "Give the file's content, never a path."
+_HOW = "Give the file's reference (file:...) or its content, never a name or a path."
 
 
 @dataclass
@@ -33,6 +34,24 @@ class Upload:
     content: bytes | AsyncIterable[bytes]
     filename: str | None = None
     content_type: str | None = None
+
+
+class Reference(str):
+    """A string that stands for a file where a file is wanted, and is plain text anywhere else."""
+
+    _target: Media | str
+
+    @classmethod
+    def of(cls, text: str, target: Media | str) -> Reference:
+        """`target` is the file, or why there is none."""
+        reference = cls(text)
+        reference._target = target
+        return reference
+
+    def file(self) -> Media:
+        if isinstance(self._target, str):
+            raise ToolError(self._target)
+        return self._target
 
 
 def file_schema(description: str) -> Schema:
@@ -45,12 +64,25 @@ def is_file(view: Schema) -> bool:
     return "contentMediaType" in view and "contentEncoding" not in view and kind_of(view["contentMediaType"]) != "json"
 
 
+def is_base64(view: Schema) -> bool:
+    """Many documents say so only in words."""
+    if view.get("format") in ("byte", "base64") or view.get("contentEncoding") == "base64":
+        return True
+    words = view.get("description", "")[:200].lower()
+    return "string" in types_of(view) and bool(re.search(r"base.?64", words) and re.search("content|file", words))
+
+
 def is_content(value: object) -> bool:
     """Whether it is a file as only code can give one."""
     return isinstance(value, bytes | Media | httpx.Response | AsyncIterable)
 
 
 def as_upload(value: Any) -> Upload:
+    if isinstance(value, Reference):
+        value = value.file()
+    elif isinstance(value, dict) and isinstance(inner := value.get("text", value.get("base64")), Reference):
+        upload = as_upload(inner)
+        return Upload(upload.content, value.get("filename") or upload.filename, upload.content_type)
     if isinstance(value, Media):
         if value.data is None:
             raise ToolError("A file must be given as its content, not as a URL.")

@@ -15,6 +15,7 @@ from ..naming import LONGEST_NAME
 from ..options import OpenAPIOptions
 from ..schemas.views import Schema, SchemaViews, has_alternatives, is_record, types_of
 from .body_schemas import Path, contents_of, without
+from .files import is_base64, is_file
 from .servers import variable_schema
 
 _UNFIT = re.compile(r"[^A-Za-z0-9_.-]")
@@ -111,6 +112,8 @@ class Inputs:
         description = each.description
         if _MEANINGFUL.search(each.own_name) and _UNFIT.sub("_", each.own_name)[-LONGEST_NAME // 2 :] in each.name:
             description = f"The API calls this `{each.own_name}`. {description or view.get('description', '')}".strip()
+        if each.path and is_base64(view) and not is_file(view):
+            description = f"{description or view.get('description', '')} Or a file's reference (file:...).".strip()
         return {"allOf": [schema], "description": description} if description else schema
 
     def _of_parameter(self, parameter: Parameter) -> Input:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from agent_pipeline import ToolContext, ToolError
+from agent_pipeline import Agent, ToolContext, ToolError
 from openapi_plugins import OpenAPIError, OpenAPIPlugin, parse_openapi
 from tests.support.openapi import STRING, Wire, document, posting, record, ref, tool_of
 
@@ -46,6 +46,13 @@ def web(schemas, operations):
 
 async def test_loading():
     await assert_does_not_grow(lambda size: OpenAPIPlugin.load(web(size, size), fixed_arguments={"id": "7"}), 2, 200)
+
+
+async def test_the_first_run_of_a_plugin_from_the_constructor(model):
+    """From 12 tools that are small to 12 that have to be cut. They are built, and encoded for the vendor."""
+    model.always = "Done."
+    client = model.client()
+    await assert_does_not_grow(lambda size: Agent(client, tools=[OpenAPIPlugin(web(size, 12))]).run("Go"), 12, 400)
 
 
 async def test_checking_and_writing_arguments():

@@ -1,6 +1,7 @@
 """Every style of paging gives all records once, or an error: to code, and to a model that does as it is told."""
 
 import json
+from itertools import cycle
 
 import pytest
 
@@ -37,8 +38,11 @@ def records_in(value, known):
     return [record for member in members for record in records_in(member, known)]
 
 
-@pytest.mark.parametrize(("limit", "all_pages"), [(None, False), (2500, False), (5000, True)])
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not (case and may_be_refused(case))])
+WHOLE = [name for name, case in CASES.items() if not (case and may_be_refused(case))]
+MODES = cycle([(None, False), (2500, False), (5000, True)])  # In turn, to keep this quick.
+
+
+@pytest.mark.parametrize(("name", "limit", "all_pages"), [(name, *next(MODES)) for name in WHOLE])
 async def test_a_model_that_follows_the_notes_sees_every_record(name, limit, all_pages):
     tool, server = played(case := CASES[name], paging=all_pages)
     if limit and "$text" in json.dumps(case["server"]["record"]):

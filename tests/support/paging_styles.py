@@ -433,6 +433,41 @@ style(
     counting=BY_ID,
 )
 
+style(
+    "a key that is not the id",
+    {"after": STRING},
+    "after query.after",
+    size="none 50",
+    record={"id": "thread", "user_id": "{n}"},
+    counting={"key": "user_id"},
+)
+style(
+    "a time in strict order",
+    {"before": STRING | {"format": "date-time"}},
+    "after query.before",
+    {"items": "$records", "has_more": "$more"},
+    "none 50",
+    record={"pin": {"at": "2031-05-01T10:00:00.{down:06}Z"}},
+    counting={"key": "pin.at"},
+)
+
+style(
+    "one at a time, newest first",
+    {"after": STRING, "before": STRING},
+    "after query.before",
+    size="none 1",
+    count=9,
+    record={"id": "{down}"},
+    counting=BY_ID | {"back": "query.after"},
+)
+style(
+    "two totals",
+    OFFSET,
+    "offset query.offset",
+    {"data": "$records", "count": "$total", "total_count": 9000, "has_more": "$more"},
+    LIMIT,
+)
+
 # No pages
 style("only a size", {"limit": INTEGER}, None, size="query.limit 20")
 style("only a size, and all at once", {"limit": INTEGER}, None, size="query.limit 1000", expect={"requests": 1})
@@ -448,6 +483,22 @@ style("nothing", PAGE, "page query.page", {"total": 0}, LIMIT, count=0)
 style("a short list", CURSOR, "cursor query.cursor", {"data": "$records"}, LIMIT, count=7, expect={"requests": 1})
 
 # What cannot be known
+style(
+    "a cap at the size asked for",
+    {"limit": INTEGER},
+    None,
+    size="query.limit 10 35",
+    arguments={"limit": 35},
+    expect=REFUSED,
+)
+style(
+    "records in a map",
+    CURSOR,
+    "cursor query.cursor",
+    {"emoji": {"a": "x"}, "next_cursor": when_more("$next", "")},
+    LIMIT,
+    expect=REFUSED,
+)
 style("a cap on the only size", {"limit": INTEGER}, None, size="query.limit 20 100", expect=REFUSED)
 style("an ignored page", PAGE, None, size="none 50", expect=REFUSED)
 style("a flag and no way", {}, None, {"data": "$records", "has_more": True}, "none 7", expect=REFUSED)
