@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from ..contracts.contexts import FunctionContext
 from ..contracts.middleware import Middleware
@@ -37,7 +36,7 @@ class CallPipeline:
 
 async def _call_tool(ctx: FunctionContext) -> ToolResult:
     # The tool gets a state of its own, so that its changes can be dropped and those of middleware kept.
-    context = replace(ctx.tool_context, session=ctx.session, user=ctx.user, deps=ctx.deps, state=State(ctx.state))
+    context = ctx.tool_context.replace(session=ctx.session, user=ctx.user, deps=ctx.deps, state=State(ctx.state))
     try:
         value = await ctx.tool.invoke(ctx.arguments, context)
         result = value if isinstance(value, ToolResult) else ToolResult(ctx.call.id, value)

@@ -113,7 +113,7 @@ class ToolInvoker:
         steps = context.steps.thread(key)
         if not steps.messages or steps.messages[-1].role != "tool":
             call = ToolCall(key, tool.name, json_value(arguments))
-            await self._make(tool, call, replace(context, steps=steps, result_chars=None))
+            await self._make(tool, call, context.replace(steps=steps, result_chars=None))
         result = steps.messages[-1].tool_results[0]
         return ToolResult(key, JsonText(result.text)) if IS_JSON in steps.messages[-1].metadata else result
 

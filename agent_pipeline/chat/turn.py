@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from hashlib import blake2s
 from typing import Any
 
@@ -243,8 +242,7 @@ class ToolTurn:
         stored, key = dict(self._decided.get(call.id, ())), self._key(call)
         within = {inner: decision_from_dict(decision) for inner, decision in stored.pop("within", {}).items()}
         decision: Any = decision_from_dict(stored) if stored else None
-        return replace(
-            self._caller,
+        return self._caller.replace(
             call=call,
             idempotency_key=key,
             state=State(self._session.state),

@@ -102,10 +102,19 @@ class ToolContext(Generic[Deps]):
             await kept.save([Message("user", file)])
         return reference
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        if unknown := changes.keys() - self.__dataclass_fields__.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}.")
+        copy = object.__new__(type(self))  # Several times quicker than dataclasses.replace, and each call needs three.
+        vars(copy).update(vars(self), **changes)
+        vars(copy).pop("_decisions_by_step", None)
+        return copy
+
     def within(self, key: str) -> Self:
         """The context for one step of this call, with a thread and decisions of its own. `key` holds no slash."""
         decisions = self._decisions_by_step.get(key, {})
-        return replace(self, steps=self.steps.thread(key), decisions=decisions, emit=under_call(self.emit, key))
+        return self.replace(steps=self.steps.thread(key), decisions=decisions, emit=under_call(self.emit, key))
 
     @cached_property
     def _decisions_by_step(self) -> dict[str, dict[str, Decision]]:

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, overload
 
-from pydantic_core import to_jsonable_python
 from typing_extensions import TypeVar
 
 from agent_pipeline import (
@@ -28,6 +27,7 @@ from agent_pipeline.kit import all_or_none, as_messages, as_tools, output_format
 
 from .identity import branch_labels
 from .replay import Branch, Replay
+from .saved_values import with_json_arguments
 from .steps import ask_person, call_tool, run_agent
 
 T = TypeVar("T")
@@ -88,14 +88,8 @@ class Flow(Generic[Deps]):
             if not callable(tool):
                 raise TypeError(f"flow.call takes a tool or a function, not {tool!r}. For an agent, use flow.run.")
             [tool] = as_tools([tool])
-        try:
-            plain = to_jsonable_python(arguments)
-        except ValueError as error:
-            raise TypeError(
-                f"The arguments of {tool.name} cannot be saved as JSON: {error}. "
-                "Pass binary data as a path or as base64, and connections through deps=."
-            ) from None
-        return await self._step(f"flow.call({tool.name})", arguments, partial(call_tool, tool, plain))
+        work = partial(call_tool, *with_json_arguments(tool, arguments))
+        return await self._step(f"flow.call({tool.name})", arguments, work)
 
     @overload
     async def ask(self, question: str) -> str: ...

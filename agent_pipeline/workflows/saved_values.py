@@ -1,4 +1,4 @@
-"""Reads a step's result back from what was saved. The first run reads it this way too, so a replay's is equal."""
+"""A step's arguments and result as JSON. The first run reads a result back as a replay does, so both are equal."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ import inspect
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any, get_origin, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from agent_pipeline import (
     AgentResponse,
@@ -21,6 +23,7 @@ from agent_pipeline import (
     Prices,
     Text,
     Tool,
+    ToolContext,
     ToolResult,
     Usage,
 )
@@ -43,6 +46,30 @@ def typed(value: Any, annotation: Any) -> Any:
 def problems_in(error: ValidationError) -> str:
     """Without the values, which may be secret."""
     return "; ".join(f"{'.'.join(map(str, item['loc'][1:])) or 'value'}: {item['msg']}" for item in error.errors())
+
+
+def with_json_arguments(tool: Tool, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]]:
+    """The arguments as they are saved and shown for approval, and the tool to call with them.
+
+    Binary data is saved as base64, which a tool would take for the data itself. So its tool is given the originals,
+    which a replay has at hand too.
+    """
+    with suppress(ValueError):
+        return tool, to_jsonable_python(arguments)
+    try:
+        plain = to_jsonable_python(arguments, bytes_mode="base64")
+    except ValueError as error:
+        raise TypeError(
+            f"The arguments of {tool.name} cannot be saved as JSON: {error}. Pass such objects through deps=."
+        ) from None
+
+    async def invoke(given: Mapping[str, Any], context: ToolContext | None = None) -> Any:
+        unedited = {name: arguments[name] for name in plain if name in given and given[name] == plain[name]}
+        return await tool.invoke({**given, **unedited}, context)
+
+    stand_in = copy(tool)
+    vars(stand_in)["invoke"] = invoke
+    return stand_in, plain
 
 
 @lru_cache(256)

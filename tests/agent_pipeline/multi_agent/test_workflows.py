@@ -143,6 +143,24 @@ async def test_a_value_is_read_back_through_the_return_annotation(store, annotat
     assert [type(item) for item in seen] == [type(value)] * 2
 
 
+@pytest.mark.parametrize("data", [b"plain", b"\xff\x00"])
+async def test_files_and_models_reach_a_tool_whole_after_an_approval(store, data):
+    seen = []
+
+    @tool(requires_approval=True)
+    async def upload(raw: bytes, image: Image, verdict: Verdict, day: date) -> None:
+        seen.append((raw, image, verdict, day))
+
+    given = {"raw": data, "image": Image(data, "image/png"), "verdict": Verdict(ok=True), "day": date(2030, 1, 2)}
+
+    async def steps(flow, text):
+        await flow.call(upload, **given)
+
+    workflow = Workflow(steps, history=store)
+    await workflow.resume("s", answer(await workflow.run("Hi", session="s")))
+    assert seen == [tuple(given.values())]
+
+
 async def test_a_replayed_response_equals_the_first(store):
     class Ticket(BaseModel):
         title: str
@@ -426,7 +444,6 @@ async def test_workflows_teams_and_tools_nest_and_a_question_reaches_its_asker(s
         (lambda flow: flow.run(echo, "Hi"), TypeError, "use flow.call"),
         (lambda flow: flow.call(agent("a")), TypeError, "use flow.run"),
         (lambda flow: flow.call(echo, text=object()), TypeError, "cannot be saved as JSON"),
-        (lambda flow: flow.call(echo, text=b"\xff"), TypeError, "base64"),
         (lambda flow: flow.call(echo, txt="a"), ToolError, "Invalid arguments"),
         (lambda flow: flow.gather([]), TypeError, r"flow.gather\(\*steps\)"),
         (lambda flow: flow.ask("Go?"), SessionError, "Pass session="),
