@@ -33,6 +33,7 @@ nav:
       - architecture.md
       - agents.md
       - streaming.md
+      - scripts.md
       - tools.md
       - usage.md
       - middleware.md

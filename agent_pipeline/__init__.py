@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from .agents.agent import Agent, AgentSettings
 from .agents.base import BaseAgent, RunArguments
+from .agents.blocking import sync
 from .agents.raw import RawAgent
 from .agents.stream import AgentStream
 from .chat.client import ChatClient, RawChatClient
@@ -184,6 +185,7 @@ __all__ = [
     "Workflow",
     "buffered",
     "live",
+    "sync",
     "text_filter",
     "tool",
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypedDict, TypeVar, Unpack, overload
@@ -26,6 +25,7 @@ from ..values.output import output_format
 from ..values.pairing import FROM_AGENT
 from ..values.responses import AgentResponse, Emit
 from .agent_tool import AgentTool
+from .blocking import sync
 from .stream import AgentStream
 
 T = TypeVar("T")
@@ -157,7 +157,10 @@ class BaseAgent(Closing, Generic[Deps]):
         self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentStream: ...
     def stream(self, input: Input, **kwargs: Any) -> AgentStream:
-        """`run` with a listener: `async with agent.stream(...) as stream`, then `async for update in stream`."""
+        """`run` with a listener: `async with agent.stream(...) as stream`, then `async for update in stream`.
+
+        In a script, leave out both words `async`.
+        """
         return AgentStream(lambda emit: self.run(input, emit=emit, **kwargs), kwargs.get("output_type"))
 
     @overload
@@ -191,15 +194,30 @@ class BaseAgent(Closing, Generic[Deps]):
         self, input: Input, *, output_type: Any = None, session: str | None = None, **kwargs: Unpack[RunArguments[Deps]]
     ) -> AgentResponse: ...
     def run_sync(self, input: Input, **kwargs: Any) -> AgentResponse:
-        """`run` for scripts, on an event loop of its own."""
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            raise AgentError("run_sync cannot be used where an event loop is running. Use `await agent.run(...)`.")
-        response: AgentResponse = asyncio.run(self.run(input, **kwargs))
-        return response
+        """`run` for scripts. This is short for `sync(agent.run(...))`."""
+        return sync(self.run(input, **kwargs))
+
+    @overload
+    def resume_sync(
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: type[T],
+        **kwargs: Unpack[RunArguments[Deps]],
+    ) -> AgentResponse[T]: ...
+    @overload
+    def resume_sync(
+        self,
+        session: str,
+        approvals: Approvals | None = None,
+        *,
+        output_type: Any = None,
+        **kwargs: Unpack[RunArguments[Deps]],
+    ) -> AgentResponse: ...
+    def resume_sync(self, session: str, approvals: Approvals | None = None, **kwargs: Any) -> AgentResponse:
+        """`resume` for scripts. This is short for `sync(agent.resume(...))`."""
+        return sync(self.resume(session, approvals, **kwargs))
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """The agent as a layer. It goes through `run` or `resume`, so that a subclass's override holds."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, Generic, Self
 
@@ -15,6 +16,7 @@ from ..values.interruptions import work_done
 from ..values.output import output_format
 from ..values.parts import Text, ToolCall, ToolResult
 from ..values.responses import END_OF_TEXT, AgentResponse, Emit, Output_co, Update
+from .blocking import BlockingLoop
 
 # How far the run may get ahead of its listener. Up to here, updates pass without a task switch for each.
 _BACKLOG = 64
@@ -22,6 +24,8 @@ _BACKLOG = 64
 
 class AgentStream(Generic[Output_co]):
     """Enter it with `async with` and iterate over its updates. Leaving the block cancels the run.
+
+    A script uses a plain `with` and `for`. The run then goes on only while the script waits for the next update.
 
     The run has a task of its own, so no cancel scope or span stays open in the listener's task.
     """
@@ -36,6 +40,7 @@ class AgentStream(Generic[Output_co]):
         self._has_news = asyncio.Event()
         self._has_room = asyncio.Event()
         self._is_left = False
+        self._blocking: BlockingLoop | None = None
         self._response: AgentResponse[Output_co] | None = None
         self._error: BaseException | None = None
 
@@ -86,6 +91,21 @@ class AgentStream(Generic[Output_co]):
             if isinstance(update.part, Text):
                 self._answer.append(update.part.text)
         return update
+
+    def __enter__(self) -> Self:
+        self._blocking = BlockingLoop()
+        return self._blocking.wait(self.__aenter__())
+
+    def __exit__(self, *exc_info: object) -> None:
+        assert self._blocking is not None
+        with closing(self._blocking) as loop:
+            loop.wait(self.__aexit__(*exc_info))
+
+    def __iter__(self) -> Iterator[Update]:
+        if self._blocking is None:
+            raise AgentError("Enter the stream first: `with agent.stream(...) as stream:`.")
+        while not self._is_left and (update := self._blocking.wait(anext(self, None))):
+            yield update
 
     async def _produce(self) -> None:
         relay = Relay(self._put)

@@ -1,49 +1,56 @@
 """Work that has to finish although its caller is cancelled."""
 
+from __future__ import annotations
+
 import asyncio
-import math
 from collections.abc import Awaitable
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
-# An event for each enclosing `uninterrupted`, which is set while that holds back a cancellation.
-_held_back: ContextVar[tuple[asyncio.Event, ...]] = ContextVar("cancellations_held_back", default=())
-_SCOPE_CHECK_SECONDS = 0.2
+# A list for each enclosing `uninterrupted`, which is not empty while its caller is cancelled.
+_held_back: ContextVar[tuple[list[object], ...]] = ContextVar("cancellations_held_back", default=())
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
     """Await `work` to its end. A cancellation that arrives meanwhile is raised afterwards."""
-    import anyio
-
-    is_cancelled = asyncio.Event()
-    if (caller := asyncio.current_task()) and caller.cancelling():
-        is_cancelled.set()
-    token = _held_back.set((*_held_back.get(), is_cancelled))
+    caller = asyncio.current_task()
+    held: list[object] = [caller] if caller and caller.cancelling() else []
+    token = _held_back.set((*_held_back.get(), held))
     task = asyncio.ensure_future(work)
     _held_back.reset(token)
-    cancellation = None
-    while not task.done():
-        # The scope holds off anyio's cancel scopes; the loop outlasts asyncio's Task.cancel, which ignores it.
-        with anyio.CancelScope(shield=True):
-            try:
-                await asyncio.wait([task], timeout=_SCOPE_CHECK_SECONDS)
-            except asyncio.CancelledError as error:
-                cancellation = error
-        if cancellation or (not task.done() and anyio.current_effective_deadline() == -math.inf):
-            is_cancelled.set()
-    failure = None if task.cancelled() else task.exception()
-    if failure and is_cancelled.is_set() and not cancellation:
-        await anyio.lowlevel.checkpoint_if_cancelled()  # The work may have failed because it stopped waiting.
-    is_cancelled.clear()  # For tasks that the work has started and that outlive it.
-    if cancellation:
-        raise cancellation from failure
+    try:
+        await _end_of(task)
+    except asyncio.CancelledError as cancellation:
+        held.append(cancellation)
+        await _outlast_cancellations(task)
+        raise cancellation from (None if task.cancelled() else task.exception())
+    finally:
+        held.clear()  # For tasks that the work has started and that outlive it.
     return task.result()
+
+
+def _end_of(task: asyncio.Future[Any]) -> asyncio.Future[None]:
+    """Can be cancelled without cancelling the task. It costs a third of `asyncio.wait`, which counts for each step."""
+    end: asyncio.Future[None] = task.get_loop().create_future()
+    task.add_done_callback(lambda _: end.done() or end.set_result(None))
+    return end
+
+
+async def _outlast_cancellations(task: asyncio.Future[Any]) -> None:
+    import anyio
+
+    # The scope holds off anyio's cancel scopes. The loop outlasts asyncio's Task.cancel, which ignores the scope.
+    with anyio.CancelScope(shield=True):
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await _end_of(task)
 
 
 def is_caller_cancelled() -> bool:
     """Whether `uninterrupted` holds back a cancellation for this work, which should then not wait out an outage."""
-    return any(event.is_set() for event in _held_back.get())
+    return any(_held_back.get())
 
 
 async def all_or_none(*work: Awaitable[T]) -> list[T]:

@@ -2,6 +2,7 @@
 
 from .history import check_history
 from .index import check_index
+from .recorded import RecordedClient
 from .scripted import ScriptedClient
 
-__all__ = ["ScriptedClient", "check_history", "check_index"]
+__all__ = ["RecordedClient", "ScriptedClient", "check_history", "check_index"]

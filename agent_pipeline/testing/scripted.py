@@ -22,10 +22,14 @@ from agent_pipeline import (
 )
 
 Reply: TypeAlias = str | Part | Sequence[str | Part] | ChatResponse | Exception
+_CHARACTERS_PER_TOKEN = 5
 
 
 class ScriptedClient(RawChatClient):
-    """Gives its replies in order, word by word when streamed, and counts a word as a token.
+    """Gives its replies in order, word by word when streamed.
+
+    Its usage is in proportion to the text: a token for every five characters of instructions, messages, arguments and
+    results, and at least one for each word of prose.
 
     Args:
         *replies: One for each model call: text, a part such as a `ToolCall`, a list of these, a whole
@@ -67,6 +71,15 @@ class ScriptedClient(RawChatClient):
 
 
 def _as_response(message: Message, ctx: ChatContext) -> ChatResponse:
-    read = len(ctx.instructions.split()) + sum(len(earlier.text.split()) for earlier in ctx.messages)
-    usage = Usage(read, len(message.text.split()) + len(message.tool_calls))
+    read = _tokens(ctx.instructions) + sum(map(_tokens_in, ctx.messages))
+    usage = Usage(read, _tokens_in(message) + len(message.tool_calls))
     return ChatResponse([message], usage=usage, finish_reason="tool_calls" if message.tool_calls else "stop")
+
+
+def _tokens(text: str) -> int:
+    return max(len(text.split()), len(text) // _CHARACTERS_PER_TOKEN)
+
+
+def _tokens_in(message: Message) -> int:
+    data = [*(str(call.arguments) for call in message.tool_calls), *(result.text for result in message.tool_results)]
+    return _tokens(message.text) + sum(len(text) // _CHARACTERS_PER_TOKEN for text in data)

@@ -151,6 +151,19 @@ class AgentResponse(BaseResponse, Generic[Output_co]):
     sources: Sequence[Hit] = ()
     author: str | None = field(default=None, compare=False)
 
+    def _repr_html_(self) -> str:
+        """For Jupyter. The answer stays text, since as Markdown it could make the notebook load a remote image."""
+        from html import escape
+
+        facts = [
+            self.status,
+            f"{self.usage.total_tokens:,} tokens",
+            *(f"called {call.name}" for call in self.tool_calls),
+        ]
+        facts += [f"waits for a decision on {call.name}" for call in self.pending]
+        summary = escape(" · ".join(dict.fromkeys(facts)))
+        return f'<div style="white-space: pre-wrap">{escape(self.text)}</div><small>{summary}</small>'
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. If the answer changes, `output` is read from it anew when the run ends."""
         copy = super().replace(**changes)
