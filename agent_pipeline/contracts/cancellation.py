@@ -34,7 +34,7 @@ async def uninterrupted(work: Awaitable[T]) -> T:
 def _end_of(task: asyncio.Future[Any]) -> asyncio.Future[None]:
     """Can be cancelled without cancelling the task. It costs a third of `asyncio.wait`, which counts for each step."""
     end: asyncio.Future[None] = task.get_loop().create_future()
-    task.add_done_callback(lambda _: end.done() or end.set_result(None))
+    task.add_done_callback(lambda _: None if end.done() else end.set_result(None))
     return end
 
 

@@ -168,8 +168,15 @@ def _abandon(by_loop: PerProcess[dict[asyncio.AbstractEventLoop, _Connections]])
     for loop, connections in list(by_loop.get().items()):
         if loop.is_running():
             asyncio.run_coroutine_threadsafe(connections.retire(), loop)
-        elif asyncio._get_running_loop() is None:  # The loop was driven by hand, and never shut down.
-            (asyncio.run if loop.is_closed() else loop.run_until_complete)(connections.close_now())
+        elif asyncio._get_running_loop():
+            continue
+        elif loop.is_closed():  # It was driven by hand, and never shut down.
+            asyncio.run(connections.close_now())
+        else:
+            closing = loop.create_task(connections.close_now())
+            closing.add_done_callback(lambda task: task.get_loop().stop())
+            while not closing.done():  # Jupyter leaves requests to stop in the loop's queue.
+                loop.run_forever()
 
 
 def _transport(url: httpx.URL) -> AiohttpTransport:
