@@ -15,7 +15,7 @@ plugins:
         python:
           paths: [., providers]
           options:
-            heading_level: 3
+            heading_level: 2
             show_source: false
             show_bases: true
             merge_init_into_class: true
@@ -27,6 +27,7 @@ validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
+not_in_nav: /reference/*
 nav:
   - Tutorial: index.md
   - Agents:

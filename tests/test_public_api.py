@@ -73,7 +73,12 @@ def test_the_public_api_is_that_of_the_listing():
 def test_every_public_name_exists_and_is_in_the_reference(name):
     module = importlib.import_module(name)
     assert all(hasattr(module, export) for export in module.__all__)
-    assert f"::: {name}\n" in (ROOT / "docs/reference.md").read_text()
+    links = re.findall(r"\((reference/\S+)\)", (ROOT / "docs/reference.md").read_text())
+    pages = [page for link in links if f"::: {name}\n" in (page := (ROOT / "docs" / link).read_text())]
+    assert pages, f"Add docs/reference/{name}.md, and link to it from docs/reference.md."
+    if len(pages) > 1:
+        listed = re.findall(r"^ +- (\w+)$", "".join(pages), re.MULTILINE)
+        assert sorted(listed) == sorted(module.__all__), "List each name on one page of docs/reference/."
 
 
 def test_importing_the_library_loads_nothing_heavy():
