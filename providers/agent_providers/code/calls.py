@@ -1,0 +1,185 @@
+"""The tool calls and sleeps that code has asked for, from then until it is given their outcome."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from agent_pipeline import (
+    Answer,
+    Approve,
+    DecisionError,
+    PendingCall,
+    Suspended,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolResult,
+)
+from agent_pipeline.kit import uninterrupted
+
+from .bounds import Bounds, CodeStopped
+from .crossing import size_of
+from .signatures import function_name
+
+_AT_ONCE = 100
+_LINGER_PER_OPEN_CALL = 1e-5
+
+
+class _Request(NamedTuple):
+    tool: Tool
+    arguments: dict[str, Any]
+
+
+class OpenCalls:
+    """Each has a number, which is the same in a replay. None starts before `start`, so a replay starts none.
+
+    Attributes:
+        deadline: The `time.monotonic()` after which none may start.
+        error: What keeps the code from going on, such as a `LimitError`. No call starts after it.
+    """
+
+    def __init__(self, context: ToolContext, bounds: Bounds) -> None:
+        self.deadline = time.monotonic() + bounds.timeout
+        self.error: Exception | None = None
+        self._context, self._bounds = context, bounds
+        self._count = self._call_count = self._size = 0
+        self._unstarted: dict[int, _Request | float] = {}
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._sleeping: set[int] = set()
+        self._waiting: dict[int, Iterable[PendingCall]] = {}
+        self._ended: dict[int, ToolResult] = {}
+        self._succeeded: Counter[str] = Counter()
+        self._failed: Counter[str] = Counter()
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._changed = asyncio.Event()
+
+    def add_call(self, tool: Tool, arguments: dict[str, Any], size: int) -> int:
+        self._call_count += 1
+        if self._call_count > self._bounds.max_calls:
+            raise CodeStopped(f"It may make at most {self._bounds.max_calls:,} calls.")
+        self._hold(size)
+        return self._add(_Request(tool, arguments))
+
+    def add_sleep(self, seconds: float) -> int:
+        self._sleeping.add(number := self._add(seconds))
+        return number
+
+    def _add(self, request: _Request | float) -> int:
+        self._count += 1
+        self._unstarted[self._count] = request
+        return self._count
+
+    def _hold(self, size: int) -> None:
+        """Arguments and results stay in the host's memory, with the session."""
+        self._size += size
+        if self._size > (most := self._bounds.max_memory // 2):
+            raise CodeStopped(f"The arguments and results of its calls may total at most {most:,} bytes.")
+
+    def check_time(self, seconds_ahead: float = 0) -> None:
+        if time.monotonic() + seconds_ahead > self.deadline:
+            raise CodeStopped(f"Its time limit is {self._bounds.timeout:g} seconds.")
+
+    async def replayed(self, number: int) -> ToolResult:
+        """The saved outcome of one that has ended before."""
+        request = self._unstarted.pop(number)
+        self._sleeping.discard(number)
+        return await self._call(number, request) if isinstance(request, _Request) else ToolResult("", None)
+
+    @property
+    def has_unstarted_calls(self) -> bool:
+        return any(isinstance(request, _Request) for request in self._unstarted.values())
+
+    def start(self) -> None:
+        for number, request in self._unstarted.items():
+            if isinstance(request, _Request):
+                _check_decision(request.tool, self._context.decisions.get(_key(number)))
+        for number, request in self._unstarted.items():
+            self._running[number] = asyncio.create_task(self._carry_out(number, request))
+        self._unstarted = {}
+
+    async def _carry_out(self, number: int, request: _Request | float) -> None:
+        try:
+            if not isinstance(request, _Request):
+                self.check_time(request)
+                self._ended[number] = ToolResult("", await asyncio.sleep(request))
+                return
+            async with self._turns:
+                if self.error is None:
+                    self.check_time()
+                    self._ended[number] = await self._call(number, request)
+        except Suspended as suspended:
+            self._waiting[number] = suspended.pending
+        except Exception as error:
+            self.error = error if self.error is None or isinstance(self.error, CodeStopped) else self.error
+        finally:
+            del self._running[number]
+            self._sleeping.discard(number)
+            self._changed.set()
+
+    async def _call(self, number: int, request: _Request) -> ToolResult:
+        assert self._context.invoker is not None
+        if not request.tool.is_prepared:
+            await asyncio.to_thread(request.tool.prepare)
+        result = await self._context.invoker.call(*request, self._context, key=_key(number))
+        (self._failed if result.is_error else self._succeeded)[function_name(request.tool)] += 1
+        self._hold(size_of(result))
+        return result
+
+    async def next_ended(self) -> dict[int, ToolResult]:
+        """Those that have ended, in that order. It is empty if all that are left wait for a person."""
+        while self._running and not (self._ended or self.error):
+            self._changed.clear()
+            await self._changed.wait()
+        if len(self._running) > _AT_ONCE:
+            # Waking the code takes time for each open call, so with thousands it is woken for many results at once.
+            await asyncio.sleep(len(self._running) * _LINGER_PER_OPEN_CALL)
+        if self.error:
+            raise self.error
+        ended, self._ended = self._ended, {}
+        return ended
+
+    async def finish(self) -> None:
+        """Let the calls that are under way end, since to cancel one would leave its outcome unknown."""
+        for number in self._sleeping & self._running.keys():
+            self._running[number].cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    async def cancel(self) -> None:
+        if tasks := list(self._running.values()):
+            for task in tasks:
+                task.cancel()
+            await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
+
+    def pending(self) -> list[PendingCall]:
+        return [call for number in sorted(self._waiting) for call in self._waiting[number]]
+
+    def unseen_failures(self) -> list[str]:
+        """Of calls that ended after the code had, as the rest of a `gather` does once one call has failed."""
+        return [result.text for result in self._ended.values() if result.is_error]
+
+    def account(self) -> str:
+        """What the model must know of code that has failed, so that it does not have the work done twice."""
+        return " ".join(
+            f"Calls that {words}: {', '.join(f'{name} ({count})' for name, count in counts.items())}."
+            for words, counts in (("succeeded and are not undone", self._succeeded), ("failed", self._failed))
+            if counts
+        )
+
+
+def _key(number: int) -> str:
+    return f"code-{number}"
+
+
+def _check_decision(tool: Tool, decision: object) -> None:
+    """The invoker checks it too, but by then other calls would have spent their decisions."""
+    try:
+        if isinstance(decision, Answer):
+            tool.check_answer(decision.value)
+        elif isinstance(decision, Approve) and decision.arguments is not None:
+            tool.check(dict(decision.arguments))
+    except ToolError as error:
+        raise DecisionError(f"A decision does not fit {tool.name}. {error}") from None

@@ -1,0 +1,186 @@
+"""Runs one piece of code: answers what it asks of the host, and tells the model how it ended."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from hashlib import blake2s
+from typing import Any
+
+from pydantic_monty import (
+    AsyncFunctionSnapshot,
+    AsyncFutureSnapshot,
+    AsyncSnapshot,
+    ExternalSettledResult,
+    MontyComplete,
+    MontyError,
+)
+
+from agent_pipeline import DecisionError, LimitError, Suspended, Tool, ToolContext, ToolError, ToolResult
+
+from .bounds import Bounds, CodeStopped
+from .calls import OpenCalls
+from .crossing import arguments_as_json, for_code, from_code
+from .replay import ReplayLog
+from .sandbox import CALL, Sandbox, explain, open_sandbox
+
+_SECONDS_TO_WRAP_UP = 2
+_ROOM_FOR_CUT_NOTE = 100
+
+
+class Execution:
+    """After a pause or a crash, a new one runs the code from the top, and takes what has happened from the log."""
+
+    def __init__(self, code: str, functions: Mapping[str, Tool], bounds: Bounds, context: ToolContext) -> None:
+        if context.run is None or context.invoker is None:
+            raise ToolError("Code can run only within an agent's run.")
+        self._code, self._bounds, self._context, self._loop = code, bounds, context, context.run.loop
+        self._functions = {name: functions[name] for name in re.findall(r"\w+", code) if name in functions}
+        self._log = ReplayLog(context.steps)
+        self._calls = OpenCalls(context, bounds)
+        self._futures: dict[int, int] = {}  # The sandbox's id for each of our numbers.
+        self._woke_at = 0.0
+
+    async def run(self) -> str:
+        """What the model reads. Raises `ToolError` if the code failed, and `Suspended` if it waits for a person."""
+        try:
+            async with open_sandbox(self._bounds, seed=self._context.idempotency_key) as sandbox:
+                try:
+                    ending, has_failed = await self._to_the_end(sandbox)
+                except Exception as error:
+                    ending, has_failed = await self._stop(error), True
+        finally:
+            await self._calls.cancel()
+        if has_failed:
+            raise ToolError(self._with_printed(sandbox, f"{ending}\n{self._calls.account()}".strip()))
+        return self._with_printed(sandbox, ending) or "The code ran. It printed nothing, and ended in no expression."
+
+    async def _to_the_end(self, sandbox: Sandbox) -> tuple[str, bool]:
+        try:
+            step = await sandbox.start(self._code, self._functions)
+            while not isinstance(step, MontyComplete):
+                step = await self._answer(step)
+            lines, has_failed = _shown(step.output), False
+            lines += [f"A call of {name} was never awaited, so it did not run." for name in await sandbox.not_awaited()]
+        except MontyError as error:
+            lines, has_failed = [explain(error)], True
+        if self._log.is_replaying:
+            raise self._log.diverged(lines[0] if has_failed else "")
+        await self._start_calls()
+        await self._calls.finish()
+        if self._calls.error:
+            raise self._calls.error
+        await self._pause_if_calls_wait()
+        if failures := self._calls.unseen_failures():
+            lines.append(f"{len(failures)} more of its calls failed after it had ended. The first: {failures[0][:500]}")
+        return "\n".join(lines), has_failed
+
+    async def _stop(self, error: Exception) -> str:
+        self._calls.error = self._calls.error or error
+        await self._calls.finish()
+        if isinstance(error, DecisionError):
+            raise error
+        if not isinstance(error := self._calls.error, CodeStopped):
+            self._loop.end(error)  # Such as a middleware's, which ends a run when the model makes the call too.
+        reason = error if isinstance(error, CodeStopped | LimitError) else "The run ended in an error."
+        waiting = ", ".join(dict.fromkeys(call.name for call in self._calls.pending()))
+        return f"The code was stopped. {reason}" + (waiting and f" Calls that still waited did not run: {waiting}.")
+
+    async def _answer(self, step: AsyncSnapshot) -> AsyncSnapshot:
+        assert not isinstance(step, MontyComplete)
+        if self._log.is_replaying:
+            self._calls.deadline = time.monotonic() + self._bounds.timeout
+        if isinstance(step, AsyncFutureSnapshot):
+            ended = await self._next_ended()
+            self._woke_at = time.monotonic()
+            return await step.resume({self._futures.pop(number): _outcome(ended[number]) for number in ended})
+        if time.monotonic() > self._woke_at + _SECONDS_TO_WRAP_UP:  # Code may still use the result of a slow call.
+            self._calls.check_time()
+        if isinstance(step, AsyncFunctionSnapshot) and step.is_os_function:
+            return await self._answer_for_system(step)
+        if isinstance(step, AsyncFunctionSnapshot) and step.function_name == CALL:
+            return await self._take_call(step)
+        return await step.resume_auto()  # A `NameError`.
+
+    async def _take_call(self, step: AsyncFunctionSnapshot) -> AsyncSnapshot:
+        match step.args:
+            case (str(name), (), dict(keywords)) if name in self._functions:
+                try:
+                    arguments = arguments_as_json(keywords)
+                except ValueError as error:
+                    return await step.resume({"exception": ValueError(f"An argument of {name} is not JSON: {error}")})
+            case _:
+                return await step.resume({"exception": TypeError("The function takes keywords only, as in f(x=1).")})
+        self._log.expect("call", [name, blake2s(arguments.encode(), digest_size=8).hexdigest()])
+        self._futures[self._calls.add_call(self._functions[name], json.loads(arguments), len(arguments))] = step.call_id
+        return await step.resume({"future": ...})
+
+    async def _answer_for_system(self, step: AsyncFunctionSnapshot) -> AsyncSnapshot:
+        value: Any = None
+        match step.function_name:
+            case "asyncio.sleep":
+                self._log.expect("sleep", step.args[0])
+                self._futures[self._calls.add_sleep(step.args[0])] = step.call_id
+                return await step.resume({"future": ...})
+            case "time.sleep":
+                if not self._log.is_replaying:
+                    self._calls.check_time(step.args[0])
+                    await asyncio.sleep(step.args[0])
+                self._log.expect("sleep", step.args[0])
+            case "time.time":
+                value = self._log.note("clock", time.time())
+            case "datetime.now" | "date.today":
+                now = datetime.fromtimestamp(self._log.note("clock", time.time()), UTC)
+                if step.function_name == "date.today":
+                    value = now.date()
+                else:
+                    value = now.astimezone(step.args[0]) if step.args[0] else now.replace(tzinfo=None)
+            case _:  # Files, the environment and unknown modules. With no handler and no mount, Monty raises an error.
+                return await step.resume_auto()
+        return await step.resume({"return_value": value})
+
+    async def _next_ended(self) -> dict[int, ToolResult]:
+        if self._log.is_replaying:
+            return {number: await self._calls.replayed(number) for number in self._log.recall("ended")}
+        await self._start_calls()
+        if not (ended := await self._calls.next_ended()):
+            await self._pause_if_calls_wait()
+            raise CodeStopped("Its tasks wait for each other.")
+        self._log.note("ended", list(ended))
+        return ended
+
+    async def _start_calls(self) -> None:
+        if self._calls.has_unstarted_calls:
+            await self._log.save()
+        self._calls.start()
+
+    async def _pause_if_calls_wait(self) -> None:
+        if pending := self._calls.pending():
+            await self._log.save()
+            raise Suspended(pending)
+
+    def _with_printed(self, sandbox: Sandbox, ending: str) -> str:
+        """If the two are too long together, the printed text is cut, so that an error at the end is still read."""
+        printed = "".join(sandbox.printed)
+        if (limit := self._context.result_chars) is not None and len(printed) + len(ending) > limit:
+            printed = printed[: max(limit - len(ending) - _ROOM_FOR_CUT_NOTE, limit // 4)]
+        if len(printed) < sandbox.printed_length:
+            printed += f"\n[Cut: the code printed {sandbox.printed_length:,} characters. Print less.]"
+        return "\n".join(filter(None, [printed.removesuffix("\n"), ending]))
+
+
+def _outcome(result: ToolResult) -> ExternalSettledResult:
+    if result.is_error:
+        return {"exception": RuntimeError(for_code(ToolResult("", result.text)))}
+    return {"return_value": for_code(result)}
+
+
+def _shown(value: Any) -> list[str]:
+    try:
+        return [] if value is None else [str(from_code(value))]
+    except ValueError as error:
+        return [f"The last expression cannot be shown: {error}."]

@@ -1,0 +1,105 @@
+"""One piece of code in a worker process of Monty, a Python interpreter that has no access to its host."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from pydantic_monty import (
+    AsyncMonty,
+    AsyncMontySession,
+    AsyncSnapshot,
+    MontyError,
+    MontyRuntimeError,
+    MontySyntaxError,
+    OSPolicy,
+    ResourceLimits,
+)
+
+from .bounds import Bounds
+
+CALL = "__call_tool"
+"""The one function that the host gives the code. It takes a function's name, its `args` and its `kwargs`."""
+
+# Monty starts a host's function when it is called. Wrapped like this, it starts when it is awaited, as in Python.
+_PRELUDE = f"""
+__not_awaited = {{}}
+def __function(name):
+    __not_awaited[name] = 0
+    async def call(args, kwargs):
+        __not_awaited[name] -= 1
+        return await {CALL}(name, args, kwargs)
+    def function(*args, **kwargs):
+        __not_awaited[name] += 1
+        return call(args, kwargs)
+    return function
+"""
+_PRELUDE_FILE = "<python-input-0>"
+_MOST_PRINTED = 1_000_000
+_FRAMES_SHOWN = 4
+_LONGEST_LINE, _LONGEST_MESSAGE = 200, 4000
+
+
+class Sandbox:
+    """Holds the start of what the code has `printed`, and in `printed_length` the length of all of it."""
+
+    def __init__(self, session: AsyncMontySession) -> None:
+        self.printed: list[str] = []
+        self.printed_length = 0
+        self._session = session
+
+    async def start(self, code: str, names: Iterable[str]) -> AsyncSnapshot:
+        """Define the functions with these names, and run the code until it first needs the host."""
+        await self._session.feed_run("\n".join([_PRELUDE, *(f"{name} = __function({name!r})" for name in names)]))
+        return await self._session.feed_start(code, print_callback=self._print)
+
+    async def not_awaited(self) -> list[str]:
+        """Once the code has ended, the functions that it has called without `await`."""
+        names: list[str] = await self._session.feed_run("[name for name in __not_awaited if __not_awaited[name]]")
+        return names
+
+    def _print(self, _stream: str, text: str) -> None:
+        if self.printed_length < _MOST_PRINTED:
+            self.printed.append(text[: _MOST_PRINTED - self.printed_length])
+        self.printed_length += len(text)
+
+
+@asynccontextmanager
+async def open_sandbox(bounds: Bounds, seed: str) -> AsyncIterator[Sandbox]:
+    """A new process each time. It starts in milliseconds, and no user's code meets what another's has left."""
+    limits = ResourceLimits(
+        max_memory=bounds.max_memory, max_feed_duration_secs=bounds.compute_timeout, max_suspensions=2**31
+    )
+    policy = OSPolicy(datetime="call_host", sleep="call_host", random_start={"seed": seed})
+    async with (
+        AsyncMonty(min_processes=0, max_processes=1) as pool,
+        pool.checkout(limits=limits, os_policy=policy) as session,
+    ):
+        with _killed_if_we_die(session.worker_pid):
+            yield Sandbox(session)
+
+
+@contextmanager
+def _killed_if_we_die(worker: int | None) -> Iterator[None]:
+    """A worker that is computing does not notice that we were killed. A shell that reads a pipe from us does."""
+    if os.name != "posix" or not os.path.exists("/bin/sh"):
+        yield
+        return
+    command = ["/bin/sh", "-c", f"read line; kill -9 {worker}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env={}) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
+
+
+def explain(error: MontyError) -> str:
+    """A short traceback, with only the lines that the model wrote."""
+    if not isinstance(error, MontyRuntimeError | MontySyntaxError):
+        return f"The sandbox ended, as it does when code takes too much time or memory: {error}"
+    frames = [frame for frame in error.traceback() if frame.filename != _PRELUDE_FILE][-_FRAMES_SHOWN:]
+    lines = [f"Line {frame.line}: {(frame.source_line or '').strip()[:_LONGEST_LINE]}" for frame in frames]
+    message = error.display("type-msg")
+    return "\n".join([*lines, message[:_LONGEST_MESSAGE] + ("…" if len(message) > _LONGEST_MESSAGE else "")])
