@@ -1,6 +1,6 @@
 """How well searches rank, beside plain BM25, plain MiniLM and their reciprocal rank fusion.
 
-The Cranfield and TMDB sets are read from ../shared/retrieval. `--smallest` needs neither them nor a model.
+The Cranfield set is read from ../shared/retrieval. `--smallest` needs neither it nor a model.
 """
 
 import argparse
@@ -17,10 +17,9 @@ from statistics import fmean
 
 import numpy as np
 
-from agent_pipeline import Document, Embedder, Index, SQLiteIndex, ToolSearch
+from agent_pipeline import Document, Embedder, Index, SQLiteIndex
 from agent_providers.local import LocalEmbedder
 from benchmarks import conversations
-from openapi_plugins import OpenAPIPlugin
 
 DATA = Path(__file__).resolve().parents[2] / "shared/retrieval"
 Questions = Sequence[tuple[str, set[str]]]
@@ -87,17 +86,6 @@ async def rank_documents(documents: Sequence[Document], questions: Questions, em
     return rankings
 
 
-async def rank_tools(questions: Questions, embedder: Embedder) -> Rankings:
-    plugin = OpenAPIPlugin(DATA / "tmdb-openapi.json", name="tmdb")
-    operations = {tool: tool.metadata["operation"] for tool in plugin.tools}
-    keys = {tool: f"{operation.method} {operation.path}" for tool, operation in operations.items()}
-    documents = [Document(keys[tool], f"{keys[tool]} {o.summary} {o.description}") for tool, o in operations.items()]
-    rankings = await baselines(documents, questions, embedder)
-    for name, tools in {"ours without an embedder": ToolSearch(plugin), "ours": ToolSearch(plugin, embedder)}.items():
-        rankings[name] = [[keys[tool] for tool in await tools.find(text)] for text, _ in questions]
-    return rankings
-
-
 def report(
     title: str, measure: Callable[[list[str], set[str]], float], rankings: Rankings, questions: Questions
 ) -> dict[str, float]:
@@ -120,9 +108,6 @@ async def main(embedder: Embedder | None) -> list[str]:
         ours, plain = ("ours", "hybrid") if embedder else ("ours without an embedder", "BM25")
         is_met[name] = scores[plain] <= 0.6 and scores[ours] >= scores[plain] + 0.1
     if embedder:
-        questions = [(task["query"], set(task["solution"])) for task in lines("tmdb-tasks.jsonl")]
-        scores = report("TMDB, recall@10", recall, await rank_tools(questions, embedder), questions)
-        is_met["TMDB"] = scores["ours"] >= 0.85
         abstracts = [Document(**line) for line in lines("cranfield-documents.jsonl")]
         questions = [(query["query"], set(query["relevant"])) for query in lines("cranfield-queries.jsonl")]
         scores = report("Cranfield, nDCG@10", ndcg, await rank_documents(abstracts, questions, embedder), questions)

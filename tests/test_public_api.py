@@ -16,7 +16,7 @@ LISTING = Path(__file__).with_name("public_api.txt")
 PROVIDERS = "a2a anthropic azure code copilot copilot_studio gemini local mcp openai postgres temporal"
 MODULES = ["agent_pipeline", "agent_pipeline.testing", "openapi_plugins"]
 MODULES += [f"agent_pipeline.{name}" for name in ("kit", "kit.http", "kit.vendor", "kit.vendor.json_schemas", "stores")]
-MODULES += ["agent_pipeline.retrieval.sql"]
+MODULES += ["agent_pipeline.retrieval.sql", "agent_pipeline.retrieval.text"]
 MODULES += [f"agent_providers.{name}" for name in PROVIDERS.split()]
 PROTOCOL_METHODS = {"__init__", "__call__", "__aenter__", "__aiter__", "__anext__", "__add__"}
 

@@ -60,13 +60,19 @@ class Compaction(ContextProvider, Closing):
         self._client = None if client is None else as_client(client)
         self._summaries: WeakKeyDictionary[Run, Summary] = WeakKeyDictionary()
 
+    async def before_run(self, ctx: ChatContext) -> ChatContext:
+        """Let providers that offer tools, such as `ToolSearch`, ask how much room there is."""
+        if ctx.run:
+            ctx.run.loop.room_left = self._ruler.room_left
+        return ctx
+
     async def before_model_call(self, ctx: ChatContext) -> ChatContext:
         """Return the context with messages that fit the budget."""
         if ctx.input and SUMMARY_REQUEST in ctx.input[0].metadata:
             return ctx
         run, ruler = ctx.run or Run(), self._ruler
         summary = self._summaries.get(run) or _stored_summary(run)
-        room = ruler.budget - ruler.frame(ctx)
+        room = ruler.room_left(ctx)
         is_tail = summary.end <= run.session.start  # It covers nothing that was loaded.
         if is_tail and ruler.messages(messages := summary.before(ctx.messages)) <= room:
             return ctx.replace(messages=messages)

@@ -25,6 +25,9 @@ class Ruler:
         schema = self.count(json.dumps(ctx.output_format.schema)) if ctx.output_format else 0
         return self.count(ctx.instructions) + schema + sum(tool.encoded(self, self._tool) for tool in ctx.tools)
 
+    def room_left(self, ctx: ChatContext) -> int:
+        return self.budget - self.frame(ctx)
+
     def messages(self, messages: Iterable[Message]) -> int:
         return sum([message.encoded(self, self._message) for message in messages])
 

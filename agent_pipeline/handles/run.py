@@ -25,6 +25,8 @@ class ToolLoop:
             context providers are at work before and after it.
         tools: The agent's tools.
         before_model_call: What the loop applies to the `ChatContext` of each model call, in order.
+        room_left: Set by a provider that keeps requests within a budget. It gives the tokens that the instructions
+            and tools of a `ChatContext` leave for messages.
         is_ending: Whether `end` was called.
         error: What `end` was given.
     """
@@ -33,6 +35,7 @@ class ToolLoop:
         self.status: Literal["free", "running", "reserved"] = "free"
         self.tools: Sequence[object] = ()
         self.before_model_call: Sequence[Callable[[Any], Awaitable[Any]]] = ()
+        self.room_left: Callable[[Any], int] | None = None
         self.is_ending = False
         self.error: Exception | None = None
 

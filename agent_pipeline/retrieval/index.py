@@ -28,6 +28,7 @@ class Embedder(Protocol):
 
 
 def checked_embedder(embedder: Embedder | None) -> Embedder | None:
+    """The argument, or a `TypeError` if it is neither an embedder nor `None`."""
     name = getattr(embedder, "name", None)
     if embedder is not None and not (hasattr(embedder, "embed") and name and isinstance(name, str)):
         raise TypeError("embedder= takes an object with a name and an embed method, such as LocalEmbedder().")

@@ -31,6 +31,7 @@ def is_from_agent(ctx: ChatContext) -> bool:
 
 
 def check_sizes(**sizes: int) -> None:
+    """Raise a `ValueError` that names a setting which is not a whole number from 1 up."""
     for name, size in sizes.items():
         if not isinstance(size, int) or size < 1:
             raise ValueError(f"{name}={size!r} must be a whole number from 1 up.")

@@ -53,6 +53,7 @@ def keywords(query: str) -> list[str]:
 
 
 def storable(text: str) -> str:
+    """With a replacement character for each that a database or an embedder would refuse."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
