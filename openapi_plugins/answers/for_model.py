@@ -90,7 +90,7 @@ class ModelResult:
     async def _note_on_next_page(self, walk: Walk, page: Page) -> Note:
         note, may_look = await in_thread(self._new_note, page), self._listing.operation.is_safe
         promise, moves = walk.promise(page), walk.moves(page, is_thorough=may_look)
-        if not moves or not (promise or moves[0].is_given or walk.progress.could_go_on(page)):
+        if not moves or not (promise or moves[0].is_given or walk.tally.could_go_on(page)):
             if promise:
                 note.sentences.append(f"{promise}, but no argument is known to lead to more. This may not be all.")
             return note
@@ -100,7 +100,7 @@ class ModelResult:
             start, skip = walk.arguments_from(page, len(page.fresh))
             arguments = arguments or start
         is_plain = is_sure and not move.is_trial and move.way != "key" and (skip or arguments != page.position.spelled)
-        if may_look and not is_plain and not (move.way == "size" and walk.progress.is_full(page)):
+        if may_look and not is_plain and not (move.way == "size" and walk.tally.is_full(page)):
             try:  # A look at the next page settles what the API leaves open, and costs less than a call of the model.
                 if not ((following := await walk.after(page)) and (following.records or walk.moves(following))):
                     return note
@@ -110,7 +110,7 @@ class ModelResult:
                 return note
         count = f"This page has {len(page.records)} records"
         note.sentences.append(f"{count}, and there are more." if is_sure else f"{count}, and there may be more.")
-        note.total = walk.progress.total
+        note.total = walk.tally.total
         return self._lead_to(note, page, arguments, skip)
 
     def _cut(self, walk: Walk, page: Page, body: Any, skip: int) -> tuple[Any, int]:
@@ -118,7 +118,7 @@ class ModelResult:
         words = self._new_note(page, *self._too_large()).sentences
 
         def note_after(count: int) -> Note:
-            note = Note([*words], walk.progress.total)
+            note = Note([*words], walk.tally.total)
             if skip + count >= len(page.fresh) and not (walk.moves(page) or walk.promise(page)):
                 return note
             return self._lead_to(note, page, *walk.arguments_from(page, skip + count))
@@ -211,7 +211,7 @@ class ModelResult:
         words += self._too_large() if is_cut else []
 
         def note_after(count: int) -> Note:
-            note = Note([f"These are only the first {count} records.", *words], walk.progress.total)
+            note = Note([f"These are only the first {count} records.", *words], walk.tally.total)
             is_dead_end = isinstance(reason, UnclearPaging) and count == len(found)
             return note if is_dead_end else self._lead_to(note, page, *starts[count - 1])
 

@@ -29,7 +29,7 @@ class Flaw(Exception):
 
 
 @dataclass(eq=False)
-class File:
+class DocumentFile:
     """`name` starts the place of a warning, and is empty for the first file. `names` are its `$id`s and anchors."""
 
     data: Any
@@ -45,7 +45,7 @@ class Files:
     allow_urls: bool | Sequence[str] = False
     fetch: Fetch | None = None
     warnings: dict[str, None] = field(default_factory=dict)
-    _by_address: dict[Address, File | str] = field(default_factory=dict)
+    _by_address: dict[Address, DocumentFile | str] = field(default_factory=dict)
     _size: int = 0
 
     def warn(self, message: str) -> None:
@@ -57,11 +57,11 @@ class Files:
             raise too_large(name)
         return decode(content, name, self.warn)
 
-    def begin(self, data: Any, address: Address) -> File:
-        self.first = self._by_address[address] = File(data, address, "", self)
+    def begin(self, data: Any, address: Address) -> DocumentFile:
+        self.first = self._by_address[address] = DocumentFile(data, address, "", self)
         return self.first
 
-    def open(self, target: str, referrer: File) -> File:
+    def open(self, target: str, referrer: DocumentFile) -> DocumentFile:
         """The file that `referrer` calls `target`. Each is read once, and so is each failure."""
         try:
             address = self._locate(target, referrer.address)
@@ -110,16 +110,16 @@ class Files:
         climbs = ".." in url.path.split("/")  # Encoded, or it would be gone by now.
         return not climbs and any(origin(url) == origin(start) and url.path.startswith(start.path) for start in allowed)
 
-    def _read(self, address: Path | httpx.URL) -> File:
+    def _read(self, address: Path | httpx.URL) -> DocumentFile:
         if isinstance(address, Path):
             first = self.first.address
             name = os.path.relpath(address, first.parent) if isinstance(first, Path) else address.name
-            return File(self.decode(read_file(address), name), address, name, self)
+            return DocumentFile(self.decode(read_file(address), name), address, name, self)
         if not self.fetch:
             raise OpenAPIError("only OpenAPIPlugin.load and load_openapi fetch URLs")
         name = without_secrets(address)
         last, content = self.fetch(address, lambda url: self._allows(url, address))
-        return File(self.decode(content, name), last, name, self)
+        return DocumentFile(self.decode(content, name), last, name, self)
 
 
 def read_file(path: Path) -> bytes:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from .files import File, Flaw
+from .files import DocumentFile, Flaw
 
 _MOST_HOPS = 64
 
@@ -19,7 +19,7 @@ class Node:
 
     __slots__ = ("file", "key", "parent", "value")
 
-    def __init__(self, value: Any, file: File, parent: Node | None = None, key: str | int = "") -> None:
+    def __init__(self, value: Any, file: DocumentFile, parent: Node | None = None, key: str | int = "") -> None:
         self.value, self.file, self.parent, self.key = value, file, parent, key
 
     def __getitem__(self, key: str) -> Node:

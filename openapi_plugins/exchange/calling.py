@@ -18,7 +18,7 @@ from ..callbacks import outcome
 from ..paging.links import Link
 from ..request.builder import RequestBuilder
 from ..request.draft import Draft
-from .credentials import Credentials
+from .credentials import CallCredentials
 from .results import FailingStatus, Reply, read_failure, read_reply
 from .secrets import CallSecrets
 from .sending import Sender
@@ -78,17 +78,17 @@ class Requests:
                 raise RuntimeError(masked(story)) from None
             raise
 
-    async def _prepare(self, arguments: Mapping[str, Any]) -> tuple[Draft, Credentials]:
+    async def _prepare(self, arguments: Mapping[str, Any]) -> tuple[Draft, CallCredentials]:
         context = self._context
         if self._count:  # With the same key, a server would give the first page again.
             context = replace(context, idempotency_key=f"{context.idempotency_key}-{self._count}")
         self._count += 1
         base, draft = await self._builder.build(arguments, context, self._secrets)
-        credentials = Credentials(self._builder.operation, self._api.tokens, self._secrets)
+        credentials = CallCredentials(self._builder.operation, self._api.tokens, self._secrets)
         await credentials.choose(self._api.credentials, context, base)
         return draft, credentials
 
-    async def _read(self, response: httpx.Response, draft: Draft, credentials: Credentials) -> Reply:
+    async def _read(self, response: httpx.Response, draft: Draft, credentials: CallCredentials) -> Reply:
         stays_open = False
         try:
             result = await outcome(self._api.options.get("response_reader"), response.request, response)

@@ -24,7 +24,7 @@ def configured(operation: Operation, credentials: Mapping[str, Credential]) -> l
     return [each for each in operation.security if each and all(credentials.get(name) for name in each)]
 
 
-class Credentials:
+class CallCredentials:
     """What meets the first security requirement that can be met. It may be nothing."""
 
     def __init__(self, operation: Operation, tokens: Tokens, secrets: CallSecrets) -> None:

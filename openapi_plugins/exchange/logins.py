@@ -16,7 +16,7 @@ from ..document.model import Info, Operation, SecurityScheme
 from ..document.reader import TOKEN
 from ..options import OpenAPIOptions
 from ..urls import http_url
-from .credentials import Credentials
+from .credentials import CallCredentials
 from .oauth import ClientCredentials, Tokens
 from .redirects import is_same_server
 from .secrets import CallSecrets
@@ -45,7 +45,7 @@ class Logins:
         senders = []
         for security in ways:
             operation = Operation(id="document", method="GET", path=url.path, security=security)
-            credentials = Credentials(operation, Tokens(pool), secrets)
+            credentials = CallCredentials(operation, Tokens(pool), secrets)
             await credentials.choose(values, context, url)
             metadata = {"info": Info(), "operation": operation, "security": security, "context": context}
             senders.append(

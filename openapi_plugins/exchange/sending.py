@@ -18,7 +18,7 @@ from ..options import Auth
 from ..request.draft import Draft
 from ..urls import without_secrets
 from .clients import add_defaults, adds_credentials
-from .credentials import Credentials
+from .credentials import CallCredentials
 from .redirects import MOST_REDIRECTS, is_same_server, redirect_target
 from .secrets import CallSecrets, named_values
 
@@ -30,7 +30,7 @@ _LONGEST_WAIT = 10  # Seconds. Beyond it the model is told, and can do something
 @dataclass(kw_only=True)
 class Sender:
     pool: ConnectionPool
-    credentials: Credentials
+    credentials: CallCredentials
     secrets: CallSecrets
     auth: Auth | None
     metadata: Mapping[str, Any]

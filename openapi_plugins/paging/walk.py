@@ -14,8 +14,8 @@ from .listing import Listing
 from .moves import Move, Way, given_moves, larger_page, own_moves, says_it_ends
 from .page import Page, Position
 from .places import Place, value_at
-from .progress import Progress
 from .signals import SURE
+from .tally import Tally
 
 Fetch: TypeAlias = Callable[[Position], Awaitable[Reply]]
 HOW_TO_STATE = "The program can say how the operation pages, with paging={...: Paging(...)}."
@@ -38,7 +38,7 @@ class Walk:
 
     def __init__(self, listing: Listing, fetch: Fetch, arguments: dict[str, Any]) -> None:
         self.listing = listing
-        self.progress = Progress(listing, arguments)
+        self.tally = Tally(listing, arguments)
         self._fetch = fetch
         self._arguments = arguments
         self._seen: set[bytes] = set()
@@ -77,20 +77,20 @@ class Walk:
 
     def moves(self, page: Page, *, is_thorough: bool = True) -> list[Move]:
         """`is_thorough` looks past a page that only seems to be the last, and checks what is not sure."""
-        listing, progress = self.listing, self.progress
-        if listing.stated.single_page or (page.signals.more is False and not progress.promise(page)):
+        listing, tally = self.listing, self.tally
+        if listing.stated.single_page or (page.signals.more is False and not tally.promise(page)):
             return []
         if given := list(given_moves(page, listing, self._token_rank)):
             is_only_counted = given[0].position.control is None or given[0].position.control.role in COUNTING
-            is_spent = progress.is_complete(page) or (is_only_counted and self._counts_on(given[0]))
-            return [] if not page.records and is_spent and not progress.promise(page) else given
+            is_spent = tally.is_complete(page) or (is_only_counted and self._counts_on(given[0]))
+            return [] if not page.records and is_spent and not tally.promise(page) else given
         if self._empty_pages > _MOST_EMPTY_COUNTED_PAGES:
             return []
         if not self.promise(page):
-            is_over = progress.is_surely_complete(page) if is_thorough else progress.is_complete(page)
+            is_over = tally.is_surely_complete(page) if is_thorough else tally.is_complete(page)
             if is_over or not page.records or self._way in ("link", "token"):
                 return []
-            if says_it_ends(page) and not (is_thorough and progress.may_be_full(page)):
+            if says_it_ends(page) and not (is_thorough and tally.may_be_full(page)):
                 return []
         own = [
             move
@@ -99,7 +99,7 @@ class Walk:
         ]
         if own or self._way not in (None, "size") or (says_it_ends(page) and not self.promise(page)):
             return own
-        is_cut = progress.may_be_full(page) if is_thorough else progress.is_full(page)
+        is_cut = tally.may_be_full(page) if is_thorough else tally.is_full(page)
         return list(larger_page(page, listing)) if is_cut or self.promise(page) else []
 
     def _counts_on(self, move: Move) -> bool:
@@ -110,12 +110,12 @@ class Walk:
 
     def promise(self, page: Page) -> str | None:
         """Why there must be more."""
-        if page.signals.more is not False and page.records and not self.progress.is_complete(page):
+        if page.signals.more is not False and page.records and not self.tally.is_complete(page):
             if page.signals.link:
                 return "The API links to a next page"
             if page.signals.names_a_token() and not page.token:
                 return "The API names a next page"
-        return self.progress.promise(page)
+        return self.tally.promise(page)
 
     async def after(self, page: Page, *, is_thorough: bool = True) -> Page | None:
         """The next page, or `None` if this was the last."""
@@ -163,7 +163,7 @@ class Walk:
                 failure = str(page.doubt or f"it has no records, but {str(body)[:300]}")
         if failure:
             told = page.reply.secrets.masked(failure)[:500]
-            raise ToolError(f"After {self.progress.count} records, a page failed: {told}")
+            raise ToolError(f"After {self.tally.count} records, a page failed: {told}")
 
     def _judge(self, move: Move, before: Page, page: Page) -> bool | None:
         """Whether the move led on. `None` if it led somewhere else, which leaves the rest of the list in doubt."""
@@ -208,25 +208,25 @@ class Walk:
                 page.start = move.position.spelled, page.fresh[0] if page.fresh else 0
         elif any(each.role == "cursor" and each.given(self._arguments) for each in self.listing.controls.moving):
             self._way = None if page.token and page.token.rank == 1 and page.token.value else "token"
-        self.progress.add(page, counts_rows=any(each.role in COUNTING for each in self.listing.controls.moving))
+        self.tally.add(page, counts_rows=any(each.role in COUNTING for each in self.listing.controls.moving))
         if self._empty_pages > _MOST_EMPTY_PAGES:
             self._fail(f"The API gave {_MOST_EMPTY_PAGES} empty pages in a row, and says that there is more")
 
     def _is_past_the_end(self, page: Page, move: Move, error: FailingStatus) -> bool:
-        if self.progress.is_complete(page):
+        if self.tally.is_complete(page):
             return True
         if move.is_given or self.promise(page):
             return False
-        return error.status == 416 or says_it_ends(page) or not self.progress.may_be_full(page)
+        return error.status == 416 or says_it_ends(page) or not self.tally.may_be_full(page)
 
     def check_end(self, page: Page, tried: list[Move], *, is_doubtful: bool = False, was_refused: bool = False) -> None:
         """Raise unless the list surely ends with this page. None of the moves that were `tried` led on."""
-        progress = self.progress
+        tally = self.tally
         if self.listing.stated.single_page:
             return
         if promise := self.promise(page):
             self._fail(f"{promise}, but no request leads to more")
-        if progress.is_complete(page) or page.signals.more is False or was_refused:
+        if tally.is_complete(page) or page.signals.more is False or was_refused:
             return
         if tried and tried[0].is_given:
             if page.records:
@@ -237,8 +237,8 @@ class Walk:
         has_moved = self._way not in (None, "size")
         could_page = tried or self.listing.controls.size or self.listing.controls.moving or page.signals.size
         if could_page and not (has_moved or says_it_ends(page)):
-            is_counted = progress.total == progress.count and page.signals.is_total_sure
-            if progress.may_be_full(page) and not is_counted and not self._larger_page_was_the_same(page, tried):
+            is_counted = tally.total == tally.count and page.signals.is_total_sure
+            if tally.may_be_full(page) and not is_counted and not self._larger_page_was_the_same(page, tried):
                 self._fail("The page seems to be full, and no request leads past it")
 
     def _larger_page_was_the_same(self, page: Page, tried: list[Move]) -> bool:
@@ -246,11 +246,11 @@ class Walk:
         return (
             bool(tried)
             and tried[-1].way == "size"
-            and not (self.progress.is_full(page) or self.progress.may_be_a_cap(len(page.records)))
+            and not (self.tally.is_full(page) or self.tally.may_be_a_cap(len(page.records)))
         )
 
     def _fail(self, reason: str) -> NoReturn:
-        raise UnclearPaging(f"{reason}. Records may be missing after the first {self.progress.count}.")
+        raise UnclearPaging(f"{reason}. Records may be missing after the first {self.tally.count}.")
 
     def with_smaller_pages(self, page: Page, most: int) -> Walk | None:
         """A walk that should start at the same record as this first page, with pages of at most `most` records."""

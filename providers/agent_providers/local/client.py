@@ -25,7 +25,7 @@ from .grammar import reply_grammar
 from .guesses import first_guess, look_ups
 from .options import demanded_tools, offered_tools, thinks
 from .prompt import CALL_START, Prompt, refuse_media
-from .reply import Reply
+from .reply import ReplyReader
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _DEFAULT_MAX_OUTPUT_TOKENS = 2048
@@ -70,7 +70,7 @@ class LocalClient(RawChatClient):
 
     async def _complete(self, ctx: ChatContext, demanded: Sequence[Tool]) -> ChatResponse:
         engine = await self._loaded_engine()
-        reply = Reply(may_call=bool(offered_tools(ctx)))
+        reply = ReplyReader(may_call=bool(offered_tools(ctx)))
         async with aclosing(engine.generate(_request(ctx, demanded, engine))) as chunks:
             async for chunk in chunks:
                 delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason

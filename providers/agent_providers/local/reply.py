@@ -11,7 +11,7 @@ from .prompt import CALL_END, CALL_START
 _CALL = re.compile(rf'{CALL_START}\n{{"name": "([\w-]+)", "arguments": (.+?)(?:}}\n{CALL_END}|\Z)', re.DOTALL)
 
 
-class Reply:
+class ReplyReader:
     """One reply as it arrives."""
 
     def __init__(self, *, may_call: bool) -> None:

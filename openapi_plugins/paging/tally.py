@@ -14,7 +14,7 @@ _USUAL_SIZES = {5, 10, 12, 15, 16, 20, 24, 25, 30, 32, 40, 48, 50, 60, 64, 75, 1
 _USUAL_CAPS = {20, 25, 50, 100, 200, 250, 300, 500}
 
 
-class Progress:
+class Tally:
     """A walk may start in the middle. How many records lie before it is then known only as a range.
 
     Attributes:
