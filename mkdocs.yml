@@ -38,6 +38,7 @@ nav:
       - tools.md
       - usage.md
       - middleware.md
+      - multi-agent.md
       - subclassing.md
       - testing.md
       - telemetry.md

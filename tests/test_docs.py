@@ -1,6 +1,7 @@
 """The Python examples of each page run in order, as one program, in a folder with a copy of `samples/`.
 
 A block that cannot run offline has `<!-- not run: the reason -->` on the line before it, and is only compiled.
+A block of text with the title "Output" must be what the examples print.
 """
 
 import ast
@@ -13,6 +14,7 @@ from tests.support.outside import ROOT
 from tests.support.programs import run_python
 
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r'^```text title="Output"\n(.*?)^```', re.MULTILINE | re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```python" in page.read_text()]
 RUNNER = """
 import ast, asyncio, inspect
@@ -32,4 +34,6 @@ def test_the_examples_run(page, model, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(code for skipped, code in blocks if not skipped), encoding="utf-8")
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     model.always = "Hello from the model."
-    run_python("-c", RUNNER, model=model, cwd=tmp_path)
+    printed = run_python("-c", RUNNER, model=model, cwd=tmp_path)
+    for output in OUTPUT.findall(page.read_text(encoding="utf-8")):
+        assert output in printed

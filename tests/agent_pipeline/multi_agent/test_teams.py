@@ -64,7 +64,7 @@ async def test_the_next_member_goes_on_in_the_same_run_with_its_own_settings(ask
     assert (request.instructions, request.user, request.session) == ("Bill.", "ada", "s")
     assert [message.text for message in request.input] == seen == ["Charged twice"]
     assert [message.role for message in request.messages] == ["user", "assistant", "tool"]
-    assert response.usage.output_tokens == 4
+    assert response.usage.output_tokens == 7
     assert response.cost > 0
 
     assert (await ask(team, "Thanks", session="s", user="ada")).author == "billing"

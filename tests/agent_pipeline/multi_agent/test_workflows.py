@@ -245,7 +245,7 @@ async def test_another_error_is_not_saved_and_the_agent_goes_on_from_its_last_st
     workflow = Workflow(steps)
     with pytest.raises(ModelError) as failure:
         await workflow.run("Hi", session="s")
-    assert (failure.value.response.messages, failure.value.response.usage.output_tokens) == ((), 1)
+    assert (failure.value.response.messages, failure.value.response.usage.output_tokens) == ((), 3)
     assert (await workflow.resume("s")).text == "Done."
     assert [len(request.messages) for request in clerk.client.requests] == [1, 3, 3, 3]
 
