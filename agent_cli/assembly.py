@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pkgutil
 import shlex
 import sys
@@ -21,6 +20,7 @@ from agent_pipeline import Agent, BaseAgent, Embedder, InMemoryHistoryProvider, 
 from . import terminal
 from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
 from .documents import retrieval_from
+from .mcp_login import login_for
 
 DATA_FOLDER = Path(click.get_app_dir("agent-pipeline"))
 _MOST_TOOLS = {"hosted": 64, "local": 12}
@@ -112,7 +112,7 @@ class Assembly:
             return not (self.yes or (definition.annotations and definition.annotations.read_only_hint))
 
         if server.startswith(("http://", "https://")):
-            return MCPTools.http(server, token=os.environ.get("MCP_TOKEN"), requires_approval=may_change)
+            return MCPTools.http(server, **login_for(server, DATA_FOLDER), requires_approval=may_change)
         command, *arguments = shlex.split(server) or [server]
         return MCPTools.stdio(command, arguments, requires_approval=may_change)
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 
-import click
-
-from agent_pipeline import AgentResponse, AgentStream, BaseAgent, ToolCall
+from agent_pipeline import AgentResponse, AgentStream, BaseAgent, Decision, PendingCall
 
 from . import terminal
 from .display import TurnDisplay
+from .questions import ask, read_line
 
 
 class Conversation:
@@ -33,7 +31,7 @@ class Conversation:
         try:
             response = self._runner.run(self._show(agent.stream(text, session=self._session)))
             while response.pending:
-                approvals = {call.id: self._decide(call) for call in response.pending}
+                approvals = {call.id: self._decide(PendingCall.of(call)) for call in response.pending}
                 rest = self._runner.run(self._show(agent.stream_resume(self._session, approvals)))
                 response = rest.replace(
                     messages=(*response.messages, *rest.messages),
@@ -52,16 +50,18 @@ class Conversation:
                     display.add(update.part)
         return stream.response
 
-    def _decide(self, call: ToolCall) -> bool | str:
-        if self._approve_all:
+    def _decide(self, call: PendingCall) -> Decision:
+        if call.is_question and terminal.can_ask():
+            return ask(call)
+        if call.is_question:
+            terminal.warn(f"The question {call.name} was declined, since there is no terminal to ask on.")
+            return "Nobody was there to answer."
+        if self._approve_all and call.name != "open_url":  # An address must be seen to be opened.
             return True
         if not terminal.can_ask():
             terminal.warn(f"{call.name} was refused, since there is no terminal to ask on. --yes allows it.")
             return "Nobody was there to approve it."
         # All of the arguments, however long: this is what the user agrees to.
         terminal.aside.print(f"{terminal.one_line(call.name)} {terminal.as_json(call.arguments)}", style="yellow")
-        terminal.aside.print("Allow it? [y]es, [N]o, or say what to do instead: ", style="bold", end="")
-        if not (line := sys.stdin.readline()):
-            raise click.Abort
-        word = line.strip().lower()
-        return True if word in ("y", "yes") else False if word in ("", "n", "no") else line.strip()
+        line = read_line("Allow it? [y]es, [N]o, or say what to do instead:")
+        return True if line.lower() in ("y", "yes") else False if line.lower() in ("", "n", "no") else line

@@ -15,7 +15,8 @@ from .apis import Apis, Command, api_flags, openapi_flag, report_warnings, secre
 from .assembly import Assembly, agent_flags
 
 if TYPE_CHECKING:
-    from agent_providers.remote.server import Server
+    from agent_providers.a2a import A2AServer
+    from agent_providers.mcp import MCPToolServer
 
 _LOOPBACK = "127.0.0.1"
 
@@ -35,9 +36,18 @@ def _server_flags(command: Command) -> Command:
 @openapi_flag
 @api_flags
 @click.option("--yes", "-y", is_flag=True, help="Also serve the operations that change something.")
+@click.option("--ask", is_flag=True, help="Serve those too, and ask the client's user before each such request.")
+@click.option(
+    "--max-tools",
+    type=click.IntRange(1),
+    default=64,
+    show_default=True,
+    metavar="N",
+    help="With more operations than this, serve one tool to search them and one to call them.",
+)
 @click.option("--port", type=click.IntRange(0, 65535), help="Serve over HTTP on this port, not on standard I/O.")
 @_server_flags
-def mcp(apis: Apis, yes: bool, port: int | None, host: str, token: str | None) -> None:
+def mcp(apis: Apis, yes: bool, ask: bool, max_tools: int, port: int | None, host: str, token: str | None) -> None:
     """Serve the operations of OpenAPI documents as MCP tools."""
     if not apis.openapi:
         raise click.UsageError("Give a document with --openapi.")
@@ -45,15 +55,24 @@ def mcp(apis: Apis, yes: bool, port: int | None, host: str, token: str | None) -
         raise click.UsageError("--host and --token are for HTTP. Give a --port.")
     from agent_providers.mcp import MCPToolServer
 
+    from .searchable import behind_search
+
     async def run() -> None:
-        plugins = await apis.load()
+        plugins = await apis.load(ask_before_changes=ask)
         for plugin in plugins:
             report_warnings(plugin)
         every_tool = [tool for plugin in plugins for tool in plugin.tools]
-        tools = [tool for tool in every_tool if yes or tool.operation.is_safe]
+        tools = [tool for tool in every_tool if yes or ask or tool.operation.is_safe]
         if left_out := len(every_tool) - len(tools):
             terminal.warn(f"{left_out} of {len(every_tool)} operations change something. --yes serves those too.")
-        server = MCPToolServer(tools, name=plugins[0].name, authenticate=_checking(token))
+        if is_large := len(tools) > max_tools:
+            terminal.note(f"There are {len(tools)} operations, so clients get find_tools and call_tool.")
+        server = MCPToolServer(
+            behind_search(tools) if is_large else tools,
+            name=plugins[0].name,
+            approve="ask" if ask else None,
+            authenticate=_checking(token),
+        )
         await (server.serve_stdio() if port is None else _listen(server, host, port, token))
 
     asyncio.run(run())
@@ -83,7 +102,7 @@ def _checking(variable: str | None) -> Callable[[str], str | None] | None:
     return lambda token: "caller" if secrets.compare_digest(token.encode(), expected) else None
 
 
-async def _listen(server: Server, host: str, port: int, token: str | None) -> None:
+async def _listen(server: A2AServer | MCPToolServer, host: str, port: int, token: str | None) -> None:
     if host not in (_LOOPBACK, "localhost", "::1") and not token:
         terminal.warn(f"Anyone who can reach {host} can use this server and its credentials. See --token.")
     async with server.listen(host=host, port=port) as url:

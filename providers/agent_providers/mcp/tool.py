@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Awaitable, Callable
 from functools import cached_property
 from itertools import islice
 from typing import Any, Unpack
@@ -19,7 +18,9 @@ from referencing.exceptions import Unresolvable
 from agent_pipeline import Tool, ToolContext, ToolError, ToolSettings
 
 from ..remote.content import encodable
-from .content import read_result
+from .connection import Connection
+from .content import WRAPPERS, read_result
+from .outgoing import OutgoingCall
 
 _MOST_ERRORS = 10
 _LONGEST_ERROR = 300
@@ -27,20 +28,22 @@ _LONGEST_ERROR = 300
 
 class MCPTool(Tool):
     def __init__(
-        self,
-        name: str,
-        definition: types.Tool,
-        send: Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]],
-        **settings: Unpack[ToolSettings],
+        self, name: str, definition: types.Tool, connection: Connection, **settings: Unpack[ToolSettings]
     ) -> None:
         super().__init__(name, definition.description or definition.title or "", **settings)
         self._definition = definition
-        self._send = send
+        self._connection = connection
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
         # Some vendors refuse an object without properties.
         return {"properties": {}} | self._definition.input_schema
+
+    @property
+    def returns(self) -> dict[str, Any] | None:
+        schema = self._definition.output_schema
+        # What is only wrapped comes as the content itself, which the schema does not describe.
+        return None if schema is None or set(schema.get("properties", ())) in WRAPPERS else schema
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if (text := json.dumps(arguments, ensure_ascii=False, default=str)) != encodable(text):
@@ -55,7 +58,8 @@ class MCPTool(Tool):
         return arguments
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        return read_result(await self._send(self._definition.name, self.check(arguments)))
+        call = OutgoingCall(self._connection, self._definition.name, self.check(arguments), context)
+        return read_result(await call.finish(may_repeat=self.idempotent))
 
     @cached_property
     def _validator(self) -> Validator:

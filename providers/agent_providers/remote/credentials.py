@@ -51,6 +51,11 @@ class Credentials:
         self._sent_tokens.append(token := _header_value("The token", value))
         return token
 
+    def mask(self, token: str) -> None:
+        """Keep a token that came another way, as from OAuth, out of errors too."""
+        if token not in self._sent_tokens:
+            self._sent_tokens.append(token)
+
     async def headers(self) -> dict[str, str]:
         return self._headers | ({"authorization": f"Bearer {await self.token()}"} if self._token else {})
 
