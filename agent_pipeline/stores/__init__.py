@@ -1,14 +1,15 @@
 """What a store on a SQL database is built from. The SQLite and PostgreSQL stores use these."""
 
+from .batches import Batches, Job
 from .database import Database, Schema
 from .patience import Patience
-from .sql_history import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, StoreError, encode, history_schema
+from .sql_history import SQLHistoryProvider, StoreError, encode, history_schema
 from .sqlite_database import SQLiteDatabase
 
 __all__ = [
-    "HOLDS_LEASE",
-    "UPSERT_SESSION",
+    "Batches",
     "Database",
+    "Job",
     "Patience",
     "SQLHistoryProvider",
     "SQLiteDatabase",

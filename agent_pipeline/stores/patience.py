@@ -6,7 +6,6 @@ Only time without a sign of life counts, so a long query or a long queue at a he
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 from agent_pipeline.kit import is_caller_cancelled
@@ -31,28 +30,37 @@ class Patience:
         self._pause = 0.0
 
     async def outcome(
-        self, attempt: Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None
+        self, attempt: asyncio.Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None
     ) -> T:
         """The result of work on a thread, or a `TimeoutError`. `last_sign` gives a time of `time.monotonic`."""
-        waiting = asyncio.wrap_future(attempt)
+        loop, since = attempt.get_loop(), time.monotonic()
+
+        def count_silence() -> None:
+            # If this process was itself frozen or starved meanwhile, the database is not to blame.
+            self._silence += min(time.monotonic() - since, 2 * _TICK)
+
+        def check() -> None:
+            nonlocal since, timer
+            if attempt.done():
+                return
+            count_silence()
+            if last_sign() >= since:
+                self._silence = 0
+            self._hurry_if_cancelled()
+            since, allowed = time.monotonic(), max(self._seconds - self._lost, _SHORTEST_SILENCE)
+            if self._silence >= allowed:
+                attempt.set_exception(TimeoutError())
+                return
+            if ask_for_sign and self._silence >= allowed / 5:
+                ask_for_sign()
+            timer = loop.call_later(_TICK, check)
+
+        timer = loop.call_later(_TICK, check)
         try:
-            while True:
-                before = time.monotonic()
-                await asyncio.wait([waiting], timeout=_TICK)
-                # If this process was itself frozen or starved meanwhile, the database is not to blame.
-                self._silence += min(time.monotonic() - before, 2 * _TICK)
-                if waiting.done() or attempt.done():
-                    return await waiting
-                if last_sign() >= before:
-                    self._silence = 0
-                self._hurry_if_cancelled()
-                allowed = max(self._seconds - self._lost, _SHORTEST_SILENCE)
-                if self._silence >= allowed:
-                    raise TimeoutError
-                if ask_for_sign and self._silence >= allowed / 5:
-                    ask_for_sign()
+            return await attempt
         finally:
-            waiting.cancel()  # Which takes the attempt out of the queue, if it has not begun.
+            timer.cancel()
+            count_silence()
 
     async def pause(self) -> None:
         """Wait before another attempt, or raise a `TimeoutError`. The second attempt is always made, and at once."""

@@ -49,14 +49,6 @@ CREATE INDEX agent_records_session ON agent_records (session)
 """
 
 HOLDS_LEASE = "SELECT 1 FROM agent_leases WHERE session = :session AND holder = :holder"
-UPSERT_SESSION = """
-INSERT INTO agent_sessions AS s (id, owner, length, start, state, updated, last_write)
-SELECT :session, :owner, :count, coalesce(:start, 0), coalesce(:state, '{}'), :now, :write WHERE :condition
-ON CONFLICT (id) DO UPDATE SET
-    owner = CASE WHEN s.length = 0 THEN excluded.owner ELSE s.owner END, length = s.length + excluded.length,
-    start = coalesce(:start, s.start), state = coalesce(:state, s.state),
-    updated = excluded.updated, last_write = excluded.last_write
-"""
 _CLAIM = """
 INSERT INTO agent_leases AS l VALUES (:session, :holder, :now + :lease)
 ON CONFLICT (session) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
@@ -270,7 +262,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
         lease = self._lease_on(session)
         values = {"session": session, "holder": self._holder(session), "count": len(messages)}
-        values |= dict.fromkeys(("owner", "start", "state", "write")) | changes
+        values |= dict.fromkeys(("owner", "start", "state")) | changes
         with lease.noting_outages() if lease else nullcontext():
             is_saved = await self._append(values, messages, patient=not (lease and lease.outage))
         if not is_saved:

@@ -15,6 +15,8 @@ from contextlib import contextmanager
 
 from agent_pipeline.kit import PerProcess, at_fork, this_process
 
+from .batches import Batches
+
 _in_use: set[SQLiteConnection] = set()
 _forking = threading.Lock()
 _paused: list[SQLiteConnection] = []
@@ -24,11 +26,11 @@ class SQLiteConnection:
     """Opened on first use, and again after `close` or a fork.
 
     Attributes:
-        thread: Where to use it.
+        batches: The queue of the thread on which to use it.
     """
 
     def __init__(self, *, in_memory: bool) -> None:
-        self.thread = PerProcess(lambda: ThreadPoolExecutor(1, "agent-pipeline-database"))
+        self.batches = PerProcess(lambda: Batches(ThreadPoolExecutor(1, "agent-pipeline-database")))
         self._in_memory = in_memory
         self._guard = threading.Lock()
         self._connection: sqlite3.Connection | None = None

@@ -5,26 +5,28 @@ from __future__ import annotations
 import asyncio
 import os
 import sqlite3
-import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from .batches import Job, Runner
 from .database import Database, Schema
 from .patience import Patience
 from .sqlite_connection import SQLiteConnection
 
 T = TypeVar("T")
+Work: TypeAlias = Callable[[sqlite3.Connection], T]
 _BUSY_SECONDS = 30
 
 
 class SQLiteDatabase(Database):
     """One connection reads and one writes, so that reading goes on while a write waits for the file's lock.
 
-    Each has a thread of its own. A transaction that has begun ends there, even if its caller is cancelled.
+    Each has a thread of its own. A transaction that has begun ends there, even if its caller is cancelled. Work that
+    waits at the same time shares one transaction, and runs again alone if another's part of it fails.
     """
 
     def __init__(self, path: str | os.PathLike[str], schema: Schema) -> None:
@@ -39,48 +41,54 @@ class SQLiteDatabase(Database):
         for connection in (self._reader, self._writer):
             weakref.finalize(self, connection.discard)
 
-    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def read(self, work: Work[T]) -> T:
         """Run `work` on one snapshot of the file."""
-        return await self._transact(self._reader, work, ["BEGIN"])
+        return await self._outcome(self._reader, self._read_all, work)
 
-    async def write(self, work: Callable[[sqlite3.Connection], T], *, durable: bool = True, patient: bool = True) -> T:
+    async def write(self, work: Work[T], *, durable: bool = True, patient: bool = True) -> T:
         """Run `work` in one transaction.
 
         Args:
             durable: If False, a power cut may undo it.
             patient: If False, a writer that holds the lock and does nothing is waited for only briefly.
         """
-        opening = [f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}", "BEGIN IMMEDIATE"]
-        return await self._transact(self._writer, work, opening, patient=patient)
+        return await self._outcome(self._writer, self._write_and_sync if durable else self._write_all, work, patient)
 
     async def aclose(self) -> None:
+        await asyncio.sleep(0)  # Work that was asked for before has then reached its thread.
         for connection in (self._reader, self._writer):
-            await asyncio.wrap_future(connection.thread.get().submit(connection.close))
+            await asyncio.wrap_future(connection.batches.get().threads.submit(connection.close))
 
-    async def _transact(
-        self, own: SQLiteConnection, work: Callable[[sqlite3.Connection], T], opening: list[str], patient: bool = True
-    ) -> T:
-        given_up = threading.Event()
+    def _read_all(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
+        return self._transact(self._reader, ["BEGIN"], jobs)
 
-        def transaction() -> T:
-            while True:
-                try:
-                    with own.use(self._connect) as connection, connection:
-                        for statement in opening:
-                            connection.execute(statement)
-                        self._locked_out.pop(own, None)
-                        return work(connection)
-                except sqlite3.OperationalError as error:
-                    if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
-                        raise
-                    self._watch_other_writer(own)
-                    if given_up.wait(0.001):
-                        raise
+    def _write_all(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
+        return self._transact(self._writer, ["PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE"], jobs)
 
+    def _write_and_sync(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
+        return self._transact(self._writer, ["PRAGMA synchronous = FULL", "BEGIN IMMEDIATE"], jobs)
+
+    def _transact(self, own: SQLiteConnection, opening: list[str], jobs: list[Job[Work[Any]]]) -> list[Any]:
+        """Waits for the file's lock for as long as any of the callers does."""
+        while any(job.is_wanted for job in jobs):
+            try:
+                with own.use(self._connect) as connection, connection:
+                    for statement in opening:
+                        connection.execute(statement)
+                    self._locked_out.pop(own, None)
+                    return [job.item(connection) if job.is_wanted else None for job in jobs]
+            except sqlite3.OperationalError as error:
+                if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                    raise
+                self._watch_other_writer(own)
+                time.sleep(0.001)
+        return [None] * len(jobs)
+
+    async def _outcome(self, own: SQLiteConnection, run: Runner[Work[Any]], work: Work[T], patient: bool = True) -> T:
+        outcome: asyncio.Future[T] = own.batches.get().add(run, work)
         try:
-            return await Patience(_BUSY_SECONDS, patient=patient).outcome(
-                own.thread.get().submit(transaction), lambda: self._locked_out.get(own, time.monotonic())
-            )
+            patience = Patience(_BUSY_SECONDS, patient=patient)
+            return await patience.outcome(outcome, lambda: self._locked_out.get(own, time.monotonic()))
         except TimeoutError as error:
             raise self._schema.error(
                 f"{self.name} failed: database is locked, by a writer that does not go on. Its process may be "
@@ -89,8 +97,6 @@ class SQLiteDatabase(Database):
         except (sqlite3.Error, OSError, UnicodeEncodeError) as error:
             hint = " The disk may be full." if "I/O error" in str(error) else ""
             raise self._schema.error(f"{self.name} failed: {error}.{hint} What was saved before is kept.") from error
-        finally:
-            given_up.set()
 
     def _watch_other_writer(self, own: SQLiteConnection) -> None:
         """A long transaction keeps adding to the write-ahead log, which tells it from one that is frozen."""

@@ -10,10 +10,19 @@ from typing import Any, TypeVar
 
 from agent_pipeline import Message
 
-from .sql_history import HOLDS_LEASE, UPSERT_SESSION, SQLHistoryProvider, encode, history_schema
+from .sql_history import HOLDS_LEASE, SQLHistoryProvider, encode, history_schema
 from .sqlite_database import SQLiteDatabase
 
 T = TypeVar("T")
+_UPSERT_SESSION = f"""
+INSERT INTO agent_sessions AS s (id, owner, length, start, state, updated)
+SELECT :session, :owner, :count, coalesce(:start, 0), coalesce(:state, '{{}}'), :now
+WHERE :holder IS NULL OR EXISTS ({HOLDS_LEASE})
+ON CONFLICT (id) DO UPDATE SET
+    owner = CASE WHEN s.length = 0 THEN excluded.owner ELSE s.owner END, length = s.length + excluded.length,
+    start = coalesce(:start, s.start), state = coalesce(:state, s.state), updated = excluded.updated, last_write = NULL
+RETURNING length
+"""
 
 
 class SQLiteHistoryProvider(SQLHistoryProvider):
@@ -45,10 +54,9 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         def append(connection: sqlite3.Connection) -> bool:
-            if values["holder"] and not _execute(connection, HOLDS_LEASE, values):
+            if not (upserted := _execute(connection, _UPSERT_SESSION, values)):
                 return False
-            [(length,)] = _execute(connection, f"{UPSERT_SESSION} RETURNING length", {**values, "condition": True})
-            placed = enumerate(messages, length - len(messages))
+            placed = enumerate(messages, upserted[0][0] - len(messages))
             rows = [(values["session"], position, encode(message.to_dict())) for position, message in placed]
             connection.executemany("INSERT INTO agent_messages VALUES (?, ?, ?)", rows)
             return True

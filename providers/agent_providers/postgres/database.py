@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from agent_pipeline.kit import PerProcess, needs_extra
-from agent_pipeline.stores import Database, Patience, Schema
+from agent_pipeline.stores import Database, Job, Patience, Schema
 
 from .pool import Attempt, Connection, Pool
 
@@ -20,6 +21,7 @@ with needs_extra("postgres"):
     from psycopg.conninfo import conninfo_to_dict
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 _CREATION_LOCK = int.from_bytes(b"agentddl")
 # Failed connections, a server that shuts down or is read-only during a failover, a transaction that it ended for being
 # idle, and a race with another writer that was lost: a serialization failure, a deadlock, a key that is taken.
@@ -52,12 +54,18 @@ class PostgresDatabase(Database):
 
         Unless it is `patient`, it does not wait for a server that has gone away.
         """
+        return await self.run_together(lambda connection, _: [work(connection)], None, patient=patient)
+
+    async def run_together(
+        self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, *, patient: bool = True
+    ) -> T:
+        """Like `run`, but `work` gets the items of all callers who wait with it, and gives a result for each."""
         patience, reason = Patience(self._timeout, patient=patient), "The server does not answer"
         cause = None
         try:
             while True:
                 try:
-                    return await self._attempt(work, patience)
+                    return await self._attempt(work, item, patience)
                 except (psycopg.Error, UnicodeEncodeError) as error:
                     reason = _reason(error)
                     if not (self._is_ready and _may_pass(error)):
@@ -83,20 +91,15 @@ class PostgresDatabase(Database):
 
     async def aclose(self) -> None:
         pool = self._pool.get()
-        await asyncio.wrap_future(pool.threads.submit(pool.close_idle))
+        await asyncio.wrap_future(pool.batches.threads.submit(pool.close_idle))
 
-    async def _attempt(self, work: Callable[[Connection], T], patience: Patience) -> T:
-        def prepared_work(connection: Connection) -> T:
-            if not self._is_ready:
-                self._prepare(connection)
-                self._is_ready = True
-            return work(connection)
-
+    async def _attempt(
+        self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, patience: Patience
+    ) -> T:
         pool, attempt = self._pool.get(), Attempt()
+        outcome: asyncio.Future[T] = pool.batches.add(_Runner(pool, self._prepare, work), (item, attempt))
         try:
-            return await patience.outcome(
-                pool.submit(prepared_work, attempt), lambda: pool.last_answer, lambda: pool.probe(self._timeout)
-            )
+            return await patience.outcome(outcome, lambda: pool.last_answer, lambda: pool.probe(self._timeout))
         except TimeoutError:
             attempt.break_off()
             raise
@@ -106,12 +109,33 @@ class PostgresDatabase(Database):
             raise
 
     def _prepare(self, connection: Connection) -> None:
+        if self._is_ready:
+            return
         # Looking first lets a role without the right to create tables use those that exist.
         has_formats = connection.execute("SELECT 1 WHERE to_regclass('agent_formats') IS NOT NULL").fetchone()
         if not (has_formats and self._has_tables(connection)):
             with self.writing(connection):
                 connection.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
                 self._create_tables(connection)
+        self._is_ready = True
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """Runs a batch on a connection. Those with the same `work` are equal, so their jobs form one batch."""
+
+    pool: Pool
+    prepare: Callable[[Connection], None]
+    work: Callable[[Connection, list[Any]], Sequence[Any]]
+
+    def __call__(self, jobs: list[Job[tuple[Any, Attempt]]]) -> Sequence[Any]:
+        items, attempts = zip(*(job.item for job in jobs), strict=True)
+
+        def prepared_work(connection: Connection) -> Sequence[Any]:
+            self.prepare(connection)
+            return self.work(connection, list(items))
+
+        return self.pool.run(prepared_work, attempts)
 
 
 def _parse(dsn: str) -> dict[str, Any]:

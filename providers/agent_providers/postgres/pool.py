@@ -7,12 +7,13 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 from agent_pipeline.kit import at_fork, needs_extra
+from agent_pipeline.stores import Batches
 
 with needs_extra("postgres"):
     import psycopg
@@ -60,13 +61,10 @@ class Pool:
 
     def __init__(self, size: int, settings: dict[str, Any]) -> None:
         self.last_answer = 0.0
-        self.threads = ThreadPoolExecutor(size, "agent-pipeline-database")
+        self.batches = Batches(ThreadPoolExecutor(size, "agent-pipeline-database"))
         self._settings = settings
         self._idle: list[Connection] = []
         self._probing = threading.Lock()
-
-    def submit(self, work: Callable[[Connection], T], attempt: Attempt) -> Future[T]:
-        return self.threads.submit(self._run, work, attempt)
 
     def probe(self, timeout: float) -> None:
         """Find out, on one more connection, whether a server that is silent is merely busy with a long query."""
@@ -77,10 +75,13 @@ class Pool:
         while connection := self._take():
             connection.close()
 
-    def _run(self, work: Callable[[Connection], T], attempt: Attempt) -> T:
+    def run(self, work: Callable[[Connection], T], attempts: Iterable[Attempt]) -> T:
+        """Call this on one of the pool's threads. Any of the `attempts` can break the work off."""
         connection = self._take() or self._connect()
         try:
-            with attempt.using(connection):
+            with ExitStack() as stack:
+                for attempt in attempts:
+                    stack.enter_context(attempt.using(connection))
                 result = work(connection)
             self.last_answer = time.monotonic()
             return result
