@@ -63,6 +63,11 @@ class HeldSession:
         return self._log.is_stored or bool(self._path)
 
     @property
+    def is_stored(self) -> bool:
+        """Whether the run has a session. For a thread, that is the outermost run."""
+        return self._log.is_stored
+
+    @property
     def is_kept(self) -> bool:
         """Whether a later run can go on with this conversation."""
         return self._log.is_stored and all(key.startswith(KEPT) for key in self._path)

@@ -2,6 +2,7 @@
 
 from ..agents.agent_tool import call_agent
 from ..chat.model_strings import as_client
+from ..chat.turn import TURN_ID
 from ..contracts.cancellation import all_or_none, is_caller_cancelled, uninterrupted
 from ..contracts.closing import Closing, close
 from ..contracts.context_provider import SUMMARY_REQUEST
@@ -35,6 +36,7 @@ __all__ = [
     "SCOPE",
     "SHOWS_REFERENCES",
     "SUMMARY_REQUEST",
+    "TURN_ID",
     "Closing",
     "OutputRepair",
     "PerProcess",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..contracts.cancellation import uninterrupted
 from ..handles.session import HeldSession
@@ -14,6 +14,8 @@ from ..values.messages import Message
 from .history import OWNER, HistoryProvider, StoredSession
 from .records import as_row, conversation_in, record_in
 
+BeforeStep: TypeAlias = Callable[[Path, Sequence[Message]], Awaitable[None]]
+
 
 class Journal(StepLog):
     """The stored state's `start` is the first row that a run loads, and `skipped` counts the records before it.
@@ -22,6 +24,7 @@ class Journal(StepLog):
 
     Args:
         marks: Metadata for each row that is saved.
+        before_step: As for `hold_session`.
     """
 
     is_stored = True
@@ -33,7 +36,9 @@ class Journal(StepLog):
         user: str | None,
         stored: StoredSession,
         marks: Mapping[str, Any] | None = None,
+        before_step: BeforeStep | None = None,
     ) -> None:
+        self._before_step = before_step
         self._store, self._session, self._user, self._marks = store, session, user, marks
         self._rows = list(stored.messages)
         self._notes = dict(stored.state)
@@ -81,6 +86,8 @@ class Journal(StepLog):
                 record |= {"thread": list(path), "messages": [message.to_dict() for message in messages]}
             await self._append([*(() if path else messages), *([as_row(record)] if record else ())])
 
+        if messages and self._before_step:
+            await self._before_step(path, messages)
         if messages or has_changes(state):
             await self._in_order(write)
 

@@ -12,7 +12,7 @@ from ..handles.session import HeldSession
 from ..values.errors import SessionError
 from ..values.messages import Message
 from .history import HistoryProvider, StoredSession
-from .journal import Journal
+from .journal import BeforeStep, Journal
 from .records import conversation_in
 
 
@@ -22,6 +22,7 @@ class _Offer:
 
     key: Hashable
     marks: Mapping[str, Any] | None
+    before_step: BeforeStep | None
     is_free: bool = True
 
 
@@ -30,7 +31,12 @@ _offers: ContextVar[tuple[_Offer, ...]] = ContextVar("session_offers", default=(
 
 @asynccontextmanager
 async def hold_session(
-    store: HistoryProvider, session: str, user: str | None, *, marks: Mapping[str, Any] | None = None
+    store: HistoryProvider,
+    session: str,
+    user: str | None,
+    *,
+    marks: Mapping[str, Any] | None = None,
+    before_step: BeforeStep | None = None,
 ) -> AsyncIterator[HeldSession]:
     """Keep a session's turn for a whole block, and give the session as it is at the start.
 
@@ -41,12 +47,13 @@ async def hold_session(
         session: Its id.
         user: Who is asking.
         marks: Metadata for each message that is saved within the block.
+        before_step: Awaited before each step is saved within the block, with the keys of its thread and its messages.
     """
     async with store.hold_lock(session):
-        offer = _Offer((store.lock_scope, session), marks)
+        offer = _Offer((store.lock_scope, session), marks, before_step)
         token = _offers.set((*_offers.get(), offer))
         try:
-            yield await _load(store, session, user, marks)
+            yield await _load(store, session, user, offer)
         finally:
             offer.is_free = False
             _offers.reset(token)
@@ -62,7 +69,7 @@ async def open_session(store: HistoryProvider, session: str, user: str | None) -
         return
     offer.is_free = False
     try:
-        yield await _load(store, session, user, offer.marks)
+        yield await _load(store, session, user, offer)
     finally:
         offer.is_free = True
 
@@ -76,12 +83,13 @@ async def read_state(store: HistoryProvider, session: str, user: str | None) -> 
     return Journal(store, session, user, await _owned(store, session, user)).values
 
 
-async def _load(store: HistoryProvider, session: str, user: str | None, marks: Mapping[str, Any] | None) -> HeldSession:
+async def _load(store: HistoryProvider, session: str, user: str | None, offer: _Offer | None) -> HeldSession:
     stored = await _owned(store, session, user)
     view = await store.overridden_view(session)
     if view is not None and store.encodes_messages:
         stored = _decoded(stored, view)
-    held = Journal(store, session, user, stored, marks).session()
+    marks, before_step = (offer.marks, offer.before_step) if offer else (None, None)
+    held = Journal(store, session, user, stored, marks, before_step).session()
     if view is not None:
         await held.load_all()
         held.view = view

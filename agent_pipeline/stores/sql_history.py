@@ -142,6 +142,11 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
         return await self._query(_LOAD, {"session": session}, read)
 
+    async def count_saved(self, session: str) -> int:
+        """How many messages and records a session holds. It is a cheap way to see whether a step was saved."""
+        statement = "SELECT length FROM agent_sessions WHERE id = :session"
+        return await self._query(statement, {"session": session}, lambda rows: int(rows[0][0]) if rows else 0)
+
     async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
         await self._write(session, (), state=encode(state), start=state.get("start", 0))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Unpack
@@ -16,18 +17,20 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TransportProtocol
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import ParseError
 
-from agent_pipeline import AgentContext, DecisionError, ModelError, SessionError
-from agent_pipeline.kit import shortest_form
+from agent_pipeline import AgentContext, Answer, Decision, Message, ModelError, PendingCall, Refuse, SessionError
+from agent_pipeline.kit import json_value
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
 from ..remote.credentials import Credentials, Token, public_address
 from ..remote.remote_turn import RemoteTurn
-from .parts import APPROVALS, write_part
+from .approvals import HAS_DECISIONS, write_decisions
+from .parts import write_part
 from .task_follower import TaskFollower
 from .transport import Transport, as_model_error
 
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
+_WAITING = ("input-required", "auth-required")
 
 
 class A2AAgent(RemoteAgent):
@@ -94,42 +97,72 @@ class _A2AService(Service):
         return self._card
 
     async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
-        request = self._request(ctx, turn)
+        known = turn.conversation
+        if ctx.approvals is None:
+            # Our own server would take a reply in the same task for the answer, but new input refuses a question.
+            is_reply = not any(call.get("is_question") for call in known.get("pending", ())) or known["asks_in_words"]
+            await self._send(ctx, turn, list(map(write_part, flatten(ctx.messages))), is_reply=is_reply)
+        elif known.get("pending") and known.get("asks_in_words"):
+            await self._settle_question(ctx, turn, next(iter(ctx.approvals.values()), None))
+        elif ctx.approvals or known.get("pending"):
+            await self._send(ctx, turn, [write_decisions(ctx.approvals)], metadata={HAS_DECISIONS: True})
+        elif known.get("task_id") and known["state"] in ("working", "auth-required"):
+            with self._as_our_errors():
+                await (await self._follower(turn)).run(None)
+        else:
+            raise SessionError(f"The A2A agent at {self.address} has no unfinished task to resume. Go on with run().")
+
+    async def aclose(self) -> None:
+        await self._transport.pool.aclose()
+
+    async def _settle_question(self, ctx: AgentContext, turn: RemoteTurn, decision: Decision | None) -> None:
+        """Answer or refuse a question that the agent asked in words. Without a decision, it goes on waiting."""
+        if decision is None:
+            turn.pending = list(map(PendingCall.from_dict, turn.conversation["pending"]))
+        elif isinstance(decision, Answer):
+            value = json_value(decision.value)
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            part = new_data_part(value) if isinstance(value, dict | list) else write_part(text)
+            answer = Message("user", text, metadata={"decision": {"by": decision.by, "time": decision.time}})
+            await self._send(ctx, turn, [part], answer=answer)
+        else:
+            reason = decision.reason if isinstance(decision, Refuse) else decision if isinstance(decision, str) else ""
+            with self._as_our_errors():
+                await (await self._follower(turn)).refuse(reason)
+
+    async def _send(
+        self,
+        ctx: AgentContext,
+        turn: RemoteTurn,
+        parts: list[types.Part],
+        *,
+        is_reply: bool = True,
+        metadata: dict[str, bool] | None = None,
+        answer: Message | None = None,
+    ) -> None:
+        """With `is_reply`, the message goes to the session's last task if that waits for one."""
+        known = turn.conversation
+        message = types.Message(
+            message_id=str(uuid4()),
+            role=types.Role.ROLE_USER,
+            parts=[*map(write_part, added_context(ctx)), *parts] or [write_part("")],
+            context_id=known.get("context_id"),
+            task_id=known["task_id"] if is_reply and known.get("state") in _WAITING else None,
+            metadata=metadata,
+        )
+        request = types.SendMessageRequest(message=message, metadata=dict(ctx.options.extra) or None)
+        with self._as_our_errors():
+            await (await self._follower(turn)).run(request, answer)
+
+    async def _follower(self, turn: RemoteTurn) -> TaskFollower:
         card = await self.get_card()
-        # Never a blocking request: only a task whose id is known can be cancelled.
+        # Poll and never block where there is no stream, since we can only cancel a task whose id we know.
         config = ClientConfig(
             httpx_client=self._transport.client(),
             polling=not card.capabilities.streaming,
             supported_protocol_bindings=_BINDINGS,
         )
-        with self._as_our_errors():
-            await TaskFollower(ClientFactory(config).create(card), self.address, self.credentials, turn).run(request)
-
-    async def aclose(self) -> None:
-        await self._transport.pool.aclose()
-
-    def _request(self, ctx: AgentContext, turn: RemoteTurn) -> types.SendMessageRequest | None:
-        known = turn.conversation
-        parts = list(map(write_part, added_context(ctx)))
-        if ctx.approvals is None:
-            parts += map(write_part, flatten(ctx.messages))
-        elif ctx.approvals or known.get("pending"):
-            approvals = {call_id: shortest_form(decision) for call_id, decision in ctx.approvals.items()}
-            if not all(isinstance(decision, bool | str) for decision in approvals.values()):
-                raise DecisionError(f"The A2A agent at {self.address} takes only True, False or a reason.")
-            parts.append(new_data_part({APPROVALS: approvals}))
-        elif known.get("task_id") and known["state"] in ("working", "auth-required"):
-            return None
-        else:
-            raise SessionError(f"The A2A agent at {self.address} has no unfinished task to resume. Go on with run().")
-        message = types.Message(
-            message_id=str(uuid4()),
-            role=types.Role.ROLE_USER,
-            parts=parts or [write_part("")],
-            context_id=known.get("context_id"),
-            task_id=known["task_id"] if known.get("state") in ("input-required", "auth-required") else None,
-        )
-        return types.SendMessageRequest(message=message, metadata=dict(ctx.options.extra) or None)
+        return TaskFollower(ClientFactory(config).create(card), self.address, self.credentials, turn)
 
     @contextmanager
     def _as_our_errors(self) -> Iterator[None]:

@@ -2,44 +2,60 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from logging import getLogger
 from typing import Any
 from urllib.parse import quote
 
 from a2a import types
-from a2a.helpers import new_data_part
 from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.context import ServerCallContext
 from a2a.server.events import EventQueue
 from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
-from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, SessionError
-from agent_pipeline.kit import is_enabled
+from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, PendingCall, SessionError
+from agent_pipeline.kit import is_enabled, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID, public_words
-from .parts import APPROVALS, OUTCOME, PENDING, data_under, read_parts, write_part
+from .approvals import read_pending, write_pending
+from .caller_message import with_message
+from .parts import write_part
+from .usage import write_outcome
 from .writer import ArtifactWriter, write_whole
 
 logger = getLogger("agent_pipeline")
 _STREAMING_METHODS = ("SendStreamingMessage", "message/stream")
 
 
+def session_of(context_id: str, context: ServerCallContext) -> tuple[str, str | None]:
+    """A context's session and user. Callers choose their ids, so the prefix keeps them out of all other sessions."""
+    user = context.user.user_name
+    return f"a2a/{quote(user, safe='')}/{quote(context_id, safe='')}", user or None
+
+
 class Executor(AgentExecutor):
-    def __init__(self, agent: BaseAgent, deps: Any, bound: HistoryBound) -> None:
+    """`end_outdated_tasks` is told which calls still wait in a context, after a run has settled another task's."""
+
+    def __init__(
+        self,
+        agent: BaseAgent,
+        deps: Any,
+        bound: HistoryBound,
+        end_outdated_tasks: Callable[[Collection[str], str, ServerCallContext], Awaitable[None]],
+    ) -> None:
         self._agent = agent
         self._deps = deps
         self._bound = bound
+        self._end_outdated_tasks = end_outdated_tasks
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id
         task = TaskUpdater(event_queue, context.task_id, context.context_id)
-        earlier = context.current_task.status if context.current_task else None
-        if earlier is None:
+        asked = read_pending(context.current_task.status.message) if context.current_task else []
+        if context.current_task is None:
             status = types.TaskStatus(state=TaskState.TASK_STATE_SUBMITTED)
             await event_queue.enqueue_event(
                 types.Task(id=task.task_id, context_id=task.context_id, status=status, history=[context.message])
@@ -47,62 +63,55 @@ class Executor(AgentExecutor):
         await task.start_work()
         try:
             with _in_callers_trace(context.call_context.state["headers"]):
-                response = await self._respond(context, task)
+                response = await self._respond(context, task, asked)
         except Exception as error:
             logger.exception("The agent %s failed", self._agent.name)
-            pending = data_under(PENDING, earlier.message) if earlier else None
-            if pending and isinstance(error, SessionError):  # A faulty decision loses nothing.
-                await task.requires_input(_ask(task, public_words(error), pending))
+            outcome = write_outcome(work_done(error))
+            # A decision that does not fit spends nothing, so the task asks again.
+            if asked and isinstance(error, SessionError) and (pending := await self._still_waiting(context, asked)):
+                message = write_pending(task.new_agent_message([]), pending, public_words(error))
+                await task.update_status(TaskState.TASK_STATE_INPUT_REQUIRED, message, metadata=outcome)
             else:
-                await task.failed(task.new_agent_message([write_part(public_words(error))]))
+                message = task.new_agent_message([write_part(public_words(error))])
+                await task.update_status(TaskState.TASK_STATE_FAILED, message, metadata=outcome)
         else:
-            await _conclude(task, response)
+            question = write_pending(task.new_agent_message([]), response.pending) if response.pending else None
+            state = TaskState.TASK_STATE_INPUT_REQUIRED if response.pending else TaskState.TASK_STATE_COMPLETED
+            await task.update_status(state, question, metadata=write_outcome(response))
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
-        """The SDK cancels `execute` after this, and so the run."""
+        """Only the status is set here. The SDK then cancels `execute`, and with it the run."""
         assert context.task_id and context.context_id
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
-    async def _respond(self, context: RequestContext, task: TaskUpdater) -> AgentResponse:
-        ctx = self._agent_context(context)
-        assert ctx.session
-        async with self._bound.around_run(ctx.session, has_input=ctx.approvals is None):
+    async def _respond(self, context: RequestContext, task: TaskUpdater, asked: list[PendingCall]) -> AgentResponse:
+        assert context.message
+        session, user = session_of(task.context_id, context.call_context)
+        if not user and not UUID.search(task.context_id):  # Otherwise all who chose "1" would share a conversation.
+            raise AgentError("Without authentication, a context id must hold a random UUID. Leave it out to get one.")
+        waiting = await self._agent.pending(session, user=user)
+        ctx = AgentContext(session=session, user=user, deps=self._deps)
+        ctx = await with_message(ctx, context.message, self._agent, waiting, asked)
+        async with self._bound.around_run(session, has_input=ctx.approvals is None):
             if context.call_context.state.get("method") in _STREAMING_METHODS:
                 async with ArtifactWriter(task) as writer:
-                    return await self._agent.respond(ctx.replace(emit=writer.take))
-            response = await self._agent.respond(ctx)
-        await write_whole(task, response)
+                    response = await self._agent.respond(ctx.replace(emit=writer.take))
+            else:
+                response = await self._agent.respond(ctx)
+                await write_whole(task, response)
+        if any(call not in asked for call in waiting):
+            ids = {call.id for call in response.pending}
+            await self._end_outdated_tasks(ids, task.context_id, context.call_context)
         return response
 
-    def _agent_context(self, context: RequestContext) -> AgentContext:
-        assert context.message and context.context_id
-        user, parts = context.call_context.user.user_name, context.message.parts
-        if any(part.url and not part.url.startswith(("http://", "https://", "data:")) for part in parts):
-            raise AgentError("A file's URL must be http, https or data. Otherwise send its bytes.")
-        if not user and not UUID.search(context.context_id):  # Or all who chose "1" would share a conversation.
-            raise AgentError("Without authentication, a context id must hold a random UUID. Leave it out to get one.")
-        # Callers choose their context ids. So one must not name another user's session, or one that is not A2A's.
-        session = f"a2a/{quote(user, safe='')}/{quote(context.context_id, safe='')}"
-        ctx = AgentContext(session=session, user=user or None, deps=self._deps)
-        if isinstance(approvals := data_under(APPROVALS, context.message), dict):
-            return ctx.replace(approvals=approvals)
-        if not (input := read_parts(parts)):
-            raise AgentError("The message has no input. Send text, a file or data.")
-        return ctx.replace(messages=input)
-
-
-async def _conclude(task: TaskUpdater, response: AgentResponse) -> None:
-    outcome = {OUTCOME: {"usage": asdict(response.usage), "finish_reason": response.finish_reason}}
-    if not response.pending:
-        return await task.update_status(TaskState.TASK_STATE_COMPLETED, metadata=outcome)
-    calls = [{"id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)} for call in response.pending]
-    names = ", ".join(call.name for call in response.pending)
-    question = _ask(task, f'{names} needs approval. Send the data {{"{APPROVALS}": {{"<id>": true}}}}.', calls)
-    return await task.update_status(TaskState.TASK_STATE_INPUT_REQUIRED, question, metadata=outcome)
-
-
-def _ask(task: TaskUpdater, text: str, calls: list[dict[str, str]]) -> types.Message:
-    return task.new_agent_message([write_part(text), new_data_part({PENDING: calls})])
+    async def _still_waiting(self, context: RequestContext, asked: list[PendingCall]) -> Sequence[PendingCall]:
+        assert context.context_id
+        session, user = session_of(context.context_id, context.call_context)
+        try:
+            waiting = await self._agent.pending(session, user=user)
+        except SessionError:  # The store is away, so nothing was spent.
+            return asked
+        return waiting if any(call in asked for call in waiting) else ()
 
 
 @contextmanager

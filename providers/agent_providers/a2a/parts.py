@@ -1,4 +1,4 @@
-"""Parts, from A2A's form and to it, and the little that our client and server say beyond the protocol."""
+"""The parts of messages and artifacts, from A2A's form and to it."""
 
 from __future__ import annotations
 
@@ -7,24 +7,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from a2a import types
-from a2a.helpers import get_data_parts
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Media, Text, ToolCall
+from agent_pipeline import Media, Text
 
 from ..remote.content import as_media, encodable
 
 IS_INTERIM = "agent_pipeline.interim"
 """In an artifact's metadata: it was said on the way to a tool call, and is not the answer."""
 
-OUTCOME = "agent_pipeline.outcome"
-"""In a task's metadata: the run's `usage` and `finish_reason`."""
-
-PENDING = "pending_approvals"
-"""In a data part from the agent: the calls that wait, each with `id`, `name`, and `arguments` as JSON text."""
-
-APPROVALS = "approvals"
-"""In a data part from the caller: the decisions, by call id."""
+IS_RESTART = "agent_pipeline.restart"
+"""In an artifact's metadata: it replaces an answer that was not valid structured output."""
 
 
 def write_part(part: str | Media) -> types.Part:
@@ -54,17 +47,14 @@ def read_parts(parts: Iterable[types.Part]) -> list[Text | Media]:
     return read
 
 
+def data_in(message: types.Message) -> list[Any]:
+    """The JSON values of the message's data parts."""
+    return [_whole_numbers(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
+
+
 def data_under(key: str, message: types.Message) -> Any:
     """The value of `key` in the first data part that has it."""
-    return next((data[key] for data in get_data_parts(message.parts) if isinstance(data, dict) and key in data), None)
-
-
-def read_pending(message: types.Message) -> list[ToolCall]:
-    """Another agent may use the key for data of its own, which is then part of its question."""
-    try:
-        return [ToolCall.from_json(c["id"], c["name"], c["arguments"]) for c in data_under(PENDING, message) or ()]
-    except (KeyError, TypeError, AttributeError):
-        return []
+    return next((data[key] for data in data_in(message) if isinstance(data, dict) and key in data), None)
 
 
 def _whole_numbers(value: Any) -> Any:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from hashlib import blake2s
 from itertools import groupby
-from typing import Any, get_args
+from typing import Any
+from uuid import uuid4
 
 from a2a import types
 from a2a.types import TaskState
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import FinishReason, Media, Message, Text, Usage
+from agent_pipeline import Media, Message, PendingCall, Text
 
 from ..remote.remote_turn import RemoteTurn
-from .parts import IS_INTERIM, OUTCOME, read_part, read_parts, read_pending
+from .approvals import read_pending
+from .parts import IS_INTERIM, IS_RESTART, read_part, read_parts
+from .usage import OUTCOME, read_charges, read_finish_reason
 
 WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
 FAILED = (TaskState.TASK_STATE_FAILED, TaskState.TASK_STATE_REJECTED, TaskState.TASK_STATE_CANCELED)
@@ -25,11 +28,15 @@ class TaskReader:
     """The artifacts are the answer, and notes on progress are reasoning.
 
     Only the first artifact is passed on as it grows, since the pieces of several may arrive in any order.
+
+    Attributes:
+        asks_in_words: Whether we made the pending call from a question in words, so the agent does not know its id.
     """
 
     def __init__(self, turn: RemoteTurn) -> None:
         self.context_id = self.task_id = ""
         self.status = types.TaskStatus()
+        self.asks_in_words = False
         self._turn = turn
         # A task that goes on after a question repeats what earlier runs have read.
         self._seen: set[str] = set(turn.conversation.get("seen", ()))
@@ -78,11 +85,13 @@ class TaskReader:
         sections = [_content(artifact) for artifact in self._artifacts.values()]
         if self.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
             turn.pending = read_pending(remark)
-            sections.append([] if turn.pending else read_parts(remark.parts))
+            if not turn.pending:
+                sections.append(read_parts(remark.parts))
+                self._pose_question(_text(sections[-1]) or _text(_joined(sections)))
         elif self.status.state == TaskState.TASK_STATE_COMPLETED:
             closing = read_parts(remark.parts)
             if answer := _text(_joined(sections)):
-                if _text(closing) != answer:  # Such as "Done", which must not spoil an answer in JSON.
+                if _text(closing) != answer:  # A remark such as "Done" must not be joined to an answer in JSON.
                     await turn.think(_text(closing))
                 closing = [part for part in closing if isinstance(part, Media)]
             elif not closing and not sections and self._notes:
@@ -90,14 +99,19 @@ class TaskReader:
             sections.append(closing)
         ids = {"context_id": self.context_id, "task_id": self.task_id, "state": self.state}
         await turn.say(Message("assistant", _joined(sections), metadata={"a2a": ids}))
-        usage = self._outcome.get("usage", {})
-        turn.usage += Usage(*(int(usage.get(name, 0)) for name in Usage.__dataclass_fields__))
-        if self._outcome.get("finish_reason") in get_args(FinishReason):
-            turn.finish_reason = self._outcome["finish_reason"]
+        turn.charges += read_charges(self._outcome)
+        turn.finish_reason = read_finish_reason(self._outcome)
+
+    def _pose_question(self, question: str) -> None:
+        """Make it a pending call if somebody can answer. Data without words is for the program, and stays text."""
+        is_only_data = {part.WhichOneof("content") for part in self.status.message.parts} == {"data"}
+        if self._turn.has_session and not is_only_data:
+            self._turn.pending = [PendingCall(f"ask-{uuid4().hex}", "ask", {"question": question}, is_question=True)]
+            self.asks_in_words = True
 
     async def _read_status(self, event: types.Task | types.TaskStatusUpdateEvent) -> None:
         status = event.status
-        # A bare state cannot be told from the same state reached anew.
+        # Skip a status that an earlier run has read. Without a message or a time, it could be a new one.
         if _digest(status) in self._seen and (status.HasField("message") or status.HasField("timestamp")):
             return
         self.status = status
@@ -117,6 +131,9 @@ class TaskReader:
         else:
             before, text = _text(_content(known)), _text(_content(artifact))
             known.CopyFrom(artifact)
+            if is_first and IS_RESTART in artifact.metadata and not text.startswith(before):
+                await self._turn.restart()
+                before = ""
             self._is_live &= not is_first or text.startswith(before)
             news = text[len(before) :]
         if is_first and self._is_live:

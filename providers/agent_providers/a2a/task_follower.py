@@ -11,13 +11,28 @@ from a2a import types
 from a2a.client import A2AClientError, Client
 from a2a.helpers import get_message_text
 from a2a.types import TaskState
-from a2a.utils.errors import A2AError, InvalidParamsError, TaskNotFoundError, UnsupportedOperationError
+from a2a.utils.errors import (
+    A2AError,
+    InvalidParamsError,
+    TaskNotCancelableError,
+    TaskNotFoundError,
+    UnsupportedOperationError,
+)
 
-from agent_pipeline import AuthenticationError, IncompleteResponseError, ModelError, PendingCall, SessionError
+from agent_pipeline import (
+    AuthenticationError,
+    DecisionError,
+    IncompleteResponseError,
+    Message,
+    ModelError,
+    PendingCall,
+    SessionError,
+)
 from agent_pipeline.kit import uninterrupted
 
 from ..remote.credentials import Credentials
 from ..remote.remote_turn import RemoteTurn
+from .approvals import IS_REFUSAL
 from .reader import ENDED, FAILED, WAITING, TaskReader
 from .transport import as_model_error
 
@@ -35,10 +50,25 @@ class TaskFollower:
         self._turn = turn
         self._reader = TaskReader(turn)
         self._is_identified = asyncio.Event()
+        self._answer: Message | None = None
 
-    async def run(self, request: types.SendMessageRequest | None) -> None:
-        """Without a request, follow the task that an interrupted run left behind."""
-        # In a task of its own, which can outlast a cancellation until the server has said what to cancel.
+    async def refuse(self, reason: str) -> None:
+        """Refuse a question in words by cancelling its task, since the agent would take any reply for the answer."""
+        known = self._turn.conversation
+        with suppress(TaskNotFoundError, TaskNotCancelableError):
+            await self._client.cancel_task(types.CancelTaskRequest(id=known["task_id"]))
+        await self._turn.remember(state="canceled", seen=[], pending=[])
+        text = "The user refused to answer, so the task was cancelled." + (f" The reason: {reason}" if reason else "")
+        ids = {"context_id": known["context_id"], "task_id": known["task_id"], "state": "canceled"}
+        await self._turn.say(Message("assistant", text, metadata={"a2a": ids}))
+
+    async def run(self, request: types.SendMessageRequest | None, answer: Message | None = None) -> None:
+        """Send the request and follow its task. Without a request, follow the task of an interrupted run.
+
+        `answer` is saved in the session once the server has taken the request.
+        """
+        self._answer = answer
+        # A separate asyncio task, so that after a cancellation we can still learn the id of the task to cancel.
         following = asyncio.create_task(self._follow(request))
         following.add_done_callback(lambda _: self._is_identified.set())
         try:
@@ -46,7 +76,7 @@ class TaskFollower:
             following.result()
         except BaseException as error:
             self._turn.emit = None
-            if not isinstance(error, IncompleteResponseError):  # Then the server is away, and resume() may find it.
+            if not isinstance(error, IncompleteResponseError):  # If the server is away, leave the task for resume().
                 await uninterrupted(self._cancel(following))
             raise
         await self._conclude()
@@ -67,7 +97,8 @@ class TaskFollower:
             async with aclosing(events):
                 async for event in events:
                     await self._read(event)
-                    # Some servers keep the stream open. A snapshot may still show the question being answered.
+                    # Stop here, since some servers keep the stream open. A snapshot that waits for input does not
+                    # count: it may still show the question that we are answering.
                     if reader.status.state in ENDED or (reader.is_settled and event.HasField("status_update")):
                         return
         except A2AError as error:
@@ -105,6 +136,8 @@ class TaskFollower:
         if not self._is_identified.is_set():
             self._is_identified.set()
             await self._remember(state="working", pending=[])
+            if self._answer:
+                await self._turn.record(self._answer)
         await reader.read(event)
 
     async def _remember(self, **changes: Any) -> None:
@@ -121,22 +154,24 @@ class TaskFollower:
                 request = types.CancelTaskRequest(id=self._reader.task_id)
                 await asyncio.wait_for(self._client.cancel_task(request), _SECONDS_TO_CANCEL)
                 await self._remember(state="canceled", seen=[])
-            except Exception as error:  # What interrupted the run matters more.
+            except Exception as error:  # Only log it, since the caller must get the error that ended the run.
                 logger.warning("The A2A agent at %s did not cancel its task: %s", self._address, type(error).__name__)
 
     async def _conclude(self) -> None:
         reader, turn = self._reader, self._turn
         await reader.finish()
         seen = reader.seen if reader.status.state in WAITING else []
-        await self._remember(
-            state=reader.state, seen=seen, pending=[PendingCall.of(call).to_dict() for call in turn.pending]
-        )
+        pending = [PendingCall.of(call).to_dict() for call in turn.pending]
+        await self._remember(state=reader.state, seen=seen, pending=pending, asks_in_words=reader.asks_in_words)
         service, reason = f"The A2A agent at {self._address}", get_message_text(reader.status.message)
         if reader.status.state in FAILED:
             raise ModelError(f"{service} reports its task as {reader.state}: {reason or 'no details'}")
         if reader.status.state == TaskState.TASK_STATE_AUTH_REQUIRED:
             raise AuthenticationError(f"{service} needs authorization, after which the session can go on: {reason}")
+        if turn.pending and IS_REFUSAL in reader.status.message.metadata:
+            raise DecisionError(f"{service} did not take the decision. {reason}")
         if turn.pending and not turn.can_wait:
             raise SessionError(
-                f"{turn.pending[0].name} needs approval, and a run can only wait in a session. Pass session=."
+                f"{turn.pending[0].name} needs approval or an answer, "
+                "and a run can only wait in a session. Pass session=."
             )

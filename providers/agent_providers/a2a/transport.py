@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import httpx
 
-from agent_pipeline import AuthenticationError, ModelError
+from agent_pipeline import AuthenticationError, ModelError, NoAnswerError
 from agent_pipeline.kit import is_enabled
 from agent_pipeline.kit.http import BodyTooLargeError, ConnectionPool, iter_body
 from agent_pipeline.kit.vendor import model_error
@@ -62,7 +62,7 @@ class _LimitedBody(httpx.AsyncByteStream):
 
 
 def as_model_error(address: str, error: Exception, credentials: Credentials) -> ModelError:
-    """The SDK's own messages for HTTP's faults repeat the URL, which may hold a key."""
+    """Word the error ourselves, since the SDK's messages repeat the URL, which may hold a key."""
     service = f"The A2A agent at {address}"
     cause = error.__cause__ if isinstance(error.__cause__, httpx.HTTPError) else error
     if isinstance(cause, httpx.HTTPStatusError):
@@ -74,7 +74,10 @@ def as_model_error(address: str, error: Exception, credentials: Credentials) -> 
     if isinstance(cause, BodyTooLargeError):
         return ModelError(f"{service} sent an answer that was refused: {cause}.")
     if isinstance(cause, httpx.RequestError):
-        return ModelError(f"{service} cannot be reached ({type(cause).__name__}). Check that it is running there.")
+        # A NoAnswerError may be tried again, so it is only for a message that the agent cannot have acted on.
+        is_unsent = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+        kind = NoAnswerError if is_unsent or cause.request.method == "GET" else ModelError
+        return kind(f"{service} cannot be reached ({type(cause).__name__}). Check that it is running there.")
     return ModelError(f"{service} failed with {type(cause).__name__}: {credentials.secrets().masked(str(cause), 1000)}")
 
 

@@ -12,7 +12,7 @@ from a2a.server.tasks import TaskUpdater
 
 from agent_pipeline import AgentResponse, Media, Text, ToolCall, Update
 
-from .parts import IS_INTERIM, write_part
+from .parts import IS_INTERIM, IS_RESTART, write_part
 
 _SECONDS_BETWEEN_CHUNKS = 0.05
 
@@ -41,11 +41,13 @@ class ArtifactWriter:
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         async with self._sending:
             if not self._pacing.cancel():
-                self._pacing.result()  # A chunk was lost, so the task must not pass for complete.
+                self._pacing.result()  # Sending a chunk has failed. Raise that, so that the task fails too.
         if kind is None:
             await self._flush(is_last=True)
 
     async def take(self, update: Update) -> None:
+        if update.restarts:
+            await self._restart()
         if isinstance(update.part, Text):
             self._text.append(update.part.text)
             self._has_text.set()
@@ -53,6 +55,13 @@ class ArtifactWriter:
             await self._flush(update.part)
         elif isinstance(update.part, ToolCall):
             await self._flush(is_last=True, metadata={IS_INTERIM: True})
+
+    async def _restart(self) -> None:
+        """Empty the artifact, so that the repaired answer takes the place of the one that was not valid."""
+        async with self._sending:
+            self._text = []
+            if self._id:
+                await self._task.add_artifact(_as_parts("", ()), self._id, "answer", {IS_RESTART: True}, append=False)
 
     async def _pace(self) -> None:
         while await self._has_text.wait():

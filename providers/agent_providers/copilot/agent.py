@@ -84,15 +84,14 @@ class _CopilotService(Service):
         async with self._runtime.use() as hold:
             try:
                 session = await self._open(hold.connection, ctx, turn)
-                await SessionListener(hold.connection, session, self.credentials.secrets()).run(
-                    prompt, attachments, turn
-                )
+                listener = SessionListener(hold.connection, session, self.credentials.secrets())
+                await listener.run(prompt, attachments, turn)
             except RuntimeFailure as failure:
                 hold.is_retired |= not await succeeds(hold.connection.ping())
                 raise ModelError(f"GitHub Copilot failed: {failure}") from None
 
     async def forget(self, turn: RemoteTurn) -> None:
-        """Or Copilot would keep a folder for every run."""
+        """Delete the session, since Copilot would otherwise keep a folder for every run."""
         if session_id := turn.conversation.get("session_id"):
             await succeeds(self._delete(session_id))
 

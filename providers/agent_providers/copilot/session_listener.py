@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from copilot import CopilotClient, CopilotSession
 from copilot import session_events as events
 
-from agent_pipeline import IncompleteResponseError, Message, ToolCall, ToolResult, Usage
+from agent_pipeline import Charge, IncompleteResponseError, Message, ToolCall, ToolResult, Usage
 from agent_pipeline.kit import Secrets, uninterrupted
 from agent_pipeline.kit.vendor import model_error
 
@@ -19,6 +19,7 @@ from ..remote.remote_turn import RemoteTurn
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
 _SECONDS_BETWEEN_PINGS, _SECONDS_TO_TIDY = 1, 5
+_NO_TIMEOUT = 365 * 24 * 3600  # The SDK needs a number. The run's own time-out bounds the wait.
 
 
 class RuntimeFailure(Exception):
@@ -30,34 +31,37 @@ class SessionListener:
         self._secrets = secrets
         self._client = client
         self._session = session
-        self._events: asyncio.Queue[events.SessionEvent] = asyncio.Queue()
-        self._is_idle = False
+        self._events: asyncio.Queue[events.SessionEvent | None] = asyncio.Queue()
+        self._is_done = False
         session.on(self._events.put_nowait)
 
     async def run(self, prompt: str, attachments: list[Any], turn: RemoteTurn) -> None:
+        # The SDK decides when the answer is complete. An idle event does not say so: in autopilot, more follows.
+        sending = self._session.send_and_wait(prompt, attachments=attachments or None, timeout=_NO_TIMEOUT)
+        answering = asyncio.create_task(sending)
+        answering.add_done_callback(lambda _: self._events.put_nowait(None))
         try:
-            await request(self._session.send(prompt, attachments=attachments or None))
-            while not self._is_idle:
-                event = await self._next_event()
+            while event := await self._next_event():
                 if isinstance(event.data, events.UserMessageData):  # Copilot stores a session from here on.
                     await turn.remember(session_id=self._session.session_id)
                 await _read(event, turn, self._secrets)
+            await request(answering)
+            self._is_done = True
         finally:
-            await uninterrupted(succeeds(self._leave()))
+            answering.cancel()
+            await uninterrupted(asyncio.gather(answering, succeeds(self._leave()), return_exceptions=True))
 
-    async def _next_event(self) -> events.SessionEvent:
+    async def _next_event(self) -> events.SessionEvent | None:
+        """The next event, or `None` once the answer is complete."""
         while True:
             try:
                 async with asyncio.timeout(_SECONDS_BETWEEN_PINGS):
-                    event = await self._events.get()
-            except TimeoutError:  # No event tells of the CLI's death.
+                    return await self._events.get()
+            except TimeoutError:  # No event tells of the CLI's death, so ask whether it is still there.
                 await request(self._client.ping())
-            else:
-                self._is_idle = isinstance(event.data, events.SessionIdleData) and not event.agent_id
-                return event
 
     async def _leave(self) -> None:
-        if not self._is_idle:
+        if not self._is_done:
             await self._session.abort()
         await self._session.disconnect()
 
@@ -82,7 +86,8 @@ async def _read(event: events.SessionEvent, turn: RemoteTurn, secrets: Secrets) 
     match event.data:
         case events.AssistantUsageData() as used:
             counts = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.reasoning_tokens
-            turn.usage += Usage(*(count or 0 for count in counts))
+            usage = Usage(*(count or 0 for count in (*counts, used.cache_write_tokens)))
+            turn.charges.append(Charge(used.model, usage))
             if not event.agent_id:
                 turn.finish_reason = "length" if used.finish_reason == "length" else "stop"
         case _ if event.agent_id:  # A sub-agent's words are not the answer, though its tokens count.

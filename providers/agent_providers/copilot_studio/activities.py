@@ -61,7 +61,7 @@ class ActivityReader:
 
 
 def _stream_info(activity: dict[str, Any]) -> dict[str, Any]:
-    """It stands in an entity, in the channel's data, or in both."""
+    """What an activity says about its stream, which may be in an entity, in the channel's data, or in both."""
     entity: dict[str, Any] = next((e for e in activity.get("entities", ()) if e["type"].lower() == "streaminfo"), {})
     channel = activity.get("channelData")
     return entity | (channel if isinstance(channel, dict) else {})

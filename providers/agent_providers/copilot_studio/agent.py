@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from copy import copy
-from typing import Unpack
+from typing import Any, Unpack
 
 import aiohttp
 from microsoft_agents.copilotstudio.client import ConnectionSettings, CopilotClient, PowerPlatformCloud
 
-from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, SessionError
+from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, NoAnswerError, SessionError
 from agent_pipeline.kit.http import BodyTooLargeError
 from agent_pipeline.kit.vendor import model_error
 
@@ -22,7 +23,7 @@ from .activities import ActivityReader, write_activity
 # The SDK reads an activity as one line, and aiohttp refuses a line of more than twice its buffer.
 _BUFFER = 16 * 1024 * 1024
 _LARGEST_BODY = 64 * 2**20
-_LARGEST_ERROR = 2**20
+_LARGEST_ERROR = _LARGEST_DISCOVERY = 2**20
 
 
 class CopilotStudioAgent(RemoteAgent):
@@ -84,10 +85,17 @@ class _StudioService(Service):
                 requests.check_size()
                 await reader.read(reply)
         except ModelError as error:
-            if not (known and error.status == 404):
+            # A 404 from the discovery of the agent's address, which is a GET, says nothing about the conversation.
+            if not (known and error.status == 404 and requests.last and requests.last.method == "POST"):
                 raise
             await turn.remember(conversation_id=None)
             raise SessionError(f"The conversation has expired, and the next run starts another. {error}") from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise NoAnswerError(
+                f"{requests.service} failed with {type(error).__name__}: it cannot be reached."
+            ) from None
+        except BodyTooLargeError as error:
+            raise ModelError(f"{requests.service} sent an answer that was refused: {error}.") from None
         except aiohttp.ClientPayloadError:
             raise IncompleteResponseError(f"{requests.service} broke off its answer.") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
@@ -103,7 +111,7 @@ class _StudioService(Service):
 
 
 class _Requests:
-    """Sees the SDK's responses, of which it would tell us neither the status nor the headers."""
+    """Keeps the SDK's last response, since the SDK passes on neither its status nor its headers."""
 
     def __init__(self, service: str, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -112,32 +120,52 @@ class _Requests:
 
     def settings(self) -> dict[str, object]:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10)
-        return {"raise_for_status": self._check, "timeout": timeout, "read_bufsize": _BUFFER, "trust_env": True}
+        return {
+            "raise_for_status": self._check,
+            "response_class": _BoundedResponse,
+            "timeout": timeout,
+            "read_bufsize": _BUFFER,
+            "trust_env": True,
+        }
 
     def check_size(self) -> None:
-        """The SDK reads the body itself. aiohttp counts it, after decompression."""
+        """Refuse a stream that has grown too large. The SDK reads it, and aiohttp counts its decompressed bytes."""
         if self.last and self.last.content.total_bytes > _LARGEST_BODY:
-            raise ModelError(f"{self.service} sent an answer that was refused: {BodyTooLargeError(_LARGEST_BODY)}.")
+            raise BodyTooLargeError(_LARGEST_BODY)
 
     def hang_up(self) -> None:
-        """The only way to cancel that the protocol has. The SDK would leave it to the garbage collector."""
+        """Close the connection, which is the protocol's only way to cancel. The SDK would leave it open."""
         if self.last:
             self.last.close()
 
     async def _check(self, response: aiohttp.ClientResponse) -> None:
         self.last = response
         if response.status != 200:
-            try:
-                body = await response.content.readexactly(_LARGEST_ERROR)
-            except asyncio.IncompleteReadError as shorter:
-                body = shorter.partial
+            body = await _read_up_to(_LARGEST_ERROR, response)
             response.close()
             detail = body.decode(errors="replace") or response.reason
             raise model_error(self.service, response.status, detail, self._credentials.secrets())
 
 
+class _BoundedResponse(aiohttp.ClientResponse):
+    """The SDK reads the answer to its discovery request with `json`, which would take a body of any size."""
+
+    async def json(self, **options: Any) -> Any:
+        body = await _read_up_to(_LARGEST_DISCOVERY + 1, self)
+        if len(body) > _LARGEST_DISCOVERY:
+            raise BodyTooLargeError(_LARGEST_DISCOVERY)
+        return json.loads(body)
+
+
+async def _read_up_to(size: int, response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.content.readexactly(size)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
+
+
 async def _start(client: CopilotClient, requests: _Requests) -> str:
-    """The greeting answers no input and is dropped. Its topic still runs, since agents set variables there."""
+    """Start a conversation and drop its greeting. The greeting's topic must run, since agents set variables there."""
     ids = [activity.conversation.id async for activity in client.start_conversation() if activity.conversation]
     header = requests.last.headers.get("x-ms-conversationid") if requests.last else None
     if conversation_id := header or next(iter(ids), None):

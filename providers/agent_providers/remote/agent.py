@@ -79,7 +79,7 @@ class Service(ABC):
         """Send the input and tell `turn` the answer. However this is interrupted, stop the remote work."""
 
     async def forget(self, turn: RemoteTurn) -> None:  # noqa: B027
-        """Called after a run without a session, whose conversation nobody can go on with."""
+        """Delete the remote conversation of a run without a session, since nobody can go on with it."""
 
     async def aclose(self) -> None:  # noqa: B027
         """Release what is held."""
@@ -101,7 +101,7 @@ class RemoteAgent(BaseAgent):
         )
 
     def __setattr__(self, name: str, value: object) -> None:
-        """An `Agent` takes a guard as an attribute too. Here it would vanish without a word."""
+        """Refuse the settings that an `Agent` also takes as attributes, since here they would be ignored."""
         if name in _WHY_NOT or name == "middleware":
             raise TypeError(f"{type(self).__name__} takes no .{name}: {_WHY_NOT.get(name, 'use with_middleware()')}.")
         super().__setattr__(name, value)
@@ -117,7 +117,7 @@ class RawRemoteAgent:
         self._timeout = timeout
 
     def pending_in(self, session: HeldSession) -> list[PendingCall]:
-        """For sessions in which only the remote conversation's note tells of them, as format 1 allows."""
+        """The calls in the remote conversation's note. The first release kept them nowhere else."""
         return list(map(PendingCall.from_dict, conversation_with(self.inner.address, session).get("pending", ())))
 
     def _check(self, ctx: AgentContext) -> None:

@@ -8,14 +8,14 @@ from agent_pipeline import AgentContext, Audio, File, Image, Media, Message, Tex
 
 
 def as_media(data: bytes | None, media_type: str, *, url: str | None = None, name: str | None = None) -> Media:
-    """Protocols have one kind of file, and we have three."""
+    """An `Image`, `Audio` or `File`, by the media type. The protocols have only one kind of file."""
     file = File(data, media_type, name=name) if url is None else File.from_url(url, media_type)
     kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
     return kind(file.data, file.media_type, url=file.url, name=name)
 
 
 def encodable(text: str) -> str:
-    """Without halves of surrogate pairs, on which the SDKs fail or hang."""
+    """Replace each half of a surrogate pair by `?`, since the SDKs fail or hang on one."""
     return text.encode(errors="replace").decode()
 
 
@@ -30,5 +30,5 @@ def flatten(messages: Sequence[Message]) -> list[str | Media]:
 
 
 def added_context(ctx: AgentContext) -> list[str | Media]:
-    """What middleware has added, for a protocol that has no place for it but before the input."""
+    """The instructions and messages that middleware has added, as parts to send before the input."""
     return [*([encodable(ctx.added_instructions)] if ctx.added_instructions else ()), *flatten(ctx.added_messages)]

@@ -6,8 +6,9 @@ import signal
 import sys
 
 import pytest
-from copilot import PermissionHandler
-from copilot.rpc import PermissionDecisionReject
+from copilot import CopilotClient, PermissionHandler
+from copilot.rpc import ModeSetRequest, PermissionDecisionReject
+from copilot.session_events import SessionMode
 
 from agent_pipeline import AuthenticationError, Image, ModelError, SessionError, Usage
 from agent_providers.copilot import GitHubCopilotAgent
@@ -165,3 +166,22 @@ async def test_a_runtime_that_dies_is_an_error_and_the_next_run_starts_another(m
 async def test_a_missing_cli_says_how_to_install_it(make):
     with pytest.raises(ModelError, match="npm install"):
         await make({"COPILOT_CLI_PATH": "no-such-program"}).run("Go")
+
+
+async def test_usage_is_listed_by_model(agent, model):
+    model.script("Ahoy")
+    assert list((await agent.run("Hello")).usage_by_model.values()) == [Usage(10, 5)]
+
+
+async def test_a_run_in_autopilot_goes_on_past_the_first_idle_event(make, model, monkeypatch):
+    async def in_autopilot(client, **settings):
+        session = await create_session(client, **settings)
+        await session.rpc.mode.set(ModeSetRequest(mode=SessionMode.AUTOPILOT))
+        return session
+
+    create_session = CopilotClient.create_session
+    monkeypatch.setattr(CopilotClient, "create_session", in_autopilot)
+    model.script("Half done.", Say("All done.", [("task_complete", {"summary": "Finished"})]), "Bye.")
+    async with make(available_tools=["task_complete"], timeout=30) as agent:
+        response = await agent.run("Work")
+    assert [message.text for message in response.messages[:2]] == ["Half done.", "All done."]
