@@ -8,29 +8,18 @@ from logging import getLogger
 from typing import Any
 
 from temporalio import activity
-from temporalio.client import WorkflowHandle
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
 
-from agent_pipeline import (
-    AgentContext,
-    BaseAgent,
-    DecisionError,
-    HeldSession,
-    IncompleteResponseError,
-    ModelError,
-    NoAnswerError,
-)
+from agent_pipeline import AgentContext, BaseAgent, DecisionError, HeldSession
 from agent_pipeline.kit import hold_session
 from agent_pipeline.stores import StoreError
 
-from .records import Record, Records, as_agent_error
+from .attempts import RunAttempt, WorkerStopping
+from .lookup import find_workflow
+from .records import RUN_ID, Record, Records, as_agent_error
 from .workflow import ACTIVITY
 
 logger = getLogger("agent_pipeline")
-RUN_ID = "run_id"
-"""The key, in a message's metadata, of the durable run that saved it."""
-_OUTAGES = (StoreError, RPCError, NoAnswerError, IncompleteResponseError)
 
 
 @dataclass(frozen=True)
@@ -42,17 +31,24 @@ class Runner:
 
     @activity.defn(name=ACTIVITY)
     async def advance(self, run_id: str) -> str:
-        heartbeat = asyncio.create_task(_keep_beating())
+        attempt = RunAttempt()
+        attempt.check_count()
+        heartbeat = asyncio.create_task(attempt.keep_beating())
         try:
             record = await self.records.get(run_id)
-            async with hold_session(self.records.store, record.session, record.user, marks={RUN_ID: run_id}) as held:
-                # Read again, since an attempt that Temporal took for dead may have gone on until now.
+            async with hold_session(
+                self.records.store, record.session, record.user, marks={RUN_ID: run_id}, before_step=attempt.before_step
+            ) as held:
+                # Read the record again: an attempt that Temporal took for dead may have changed it while we waited.
                 return await self._advance(await self.records.get(run_id), held)
         except ApplicationError:
             raise
+        except WorkerStopping as stop:
+            logger.info("The worker is stopping, and leaves run %s to another", run_id)
+            raise attempt.failure(stop) from None
         except Exception as error:
             logger.warning("An attempt at run %s failed", run_id, exc_info=True)
-            raise _without_content(error) from None
+            raise attempt.failure(error) from None
         finally:
             heartbeat.cancel()
 
@@ -64,23 +60,31 @@ class Runner:
         if last_run == record.id:
             pending = await self.agent.pending(record.session, user=record.user)
             ctx = ctx.replace(approvals=await self.records.decisions(record, pending))
-        elif await self._has_begun(record):  # And a newer message has closed what it left open.
+        elif await self._has_begun(record):  # A newer message has closed the calls that this run left open.
             return "cancelled"
         else:
-            await self._succeed(last_run)
+            await self._take_over_from(last_run)
             ctx = ctx.replace(messages=record.input)
         try:
             response = await self.agent.respond(ctx)
         except StoreError:
             raise
         except Exception as error:
-            if isinstance(error, DecisionError) and record.pending:  # Nothing is spent, so the person decides again.
-                await self.records.update(replace(record, error=error, round=record.round + 1))
+            if isinstance(error, DecisionError) and await self._ask_again(record, error):
                 return "needs_approval"
             await self.records.update(replace(record, error=as_agent_error(error)))
             raise
         await self.records.update(replace(record, input=(), response=response, error=None))
         return response.status
+
+    async def _ask_again(self, record: Record, error: DecisionError) -> bool:
+        """A tool has refused a decision. Void the stored decisions, so that the person can decide again."""
+        pending = await self.agent.pending(record.session, user=record.user)
+        if not (record.response and pending):
+            return False
+        response = record.response.replace(pending=pending)
+        await self.records.update(replace(record, response=response, error=error, round=record.round + 1))
+        return True
 
     async def _has_begun(self, record: Record) -> bool:
         if record.response or activity.info().attempt == 1:
@@ -88,39 +92,12 @@ class Runner:
         messages = await self.records.store.stored_conversation(record.session)
         return any(message.metadata.get(RUN_ID) == record.id for message in messages)
 
-    async def _succeed(self, run_id: str | None) -> None:
+    async def _take_over_from(self, run_id: str | None) -> None:
         """Let the session's last run finish if it is between two workers, and end it if it waits for approval."""
         record = await self.records.find(run_id) if run_id else None
         if record is None or record.is_completed:
             return
-        handle = activity.client().get_workflow_handle(record.id)
-        if await is_going_on(handle):
+        if handle := await find_workflow(activity.client(), record.id, going_on=True):
             if not await self.records.waits(record):
                 raise ApplicationError(f"Run {record.id} has the session's turn.", type="SessionBusy")
             await handle.cancel()
-
-
-async def is_going_on(handle: WorkflowHandle[Any, Any]) -> bool:
-    """Whether the workflow is open, and nobody has asked to cancel it."""
-    try:
-        description = await handle.describe()
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:  # It is past the namespace's retention.
-            return False
-        raise
-    return description.close_time is None and not description.raw_description.workflow_extended_info.cancel_requested
-
-
-async def _keep_beating() -> None:
-    timeout = activity.info().heartbeat_timeout
-    assert timeout is not None
-    while True:
-        activity.heartbeat()
-        await asyncio.sleep(min(timeout.total_seconds() / 4, 1))
-
-
-def _without_content(error: Exception) -> ApplicationError:
-    """An error's message may quote the conversation. The caller reads it from the run's record."""
-    status = (isinstance(error, ModelError) and error.status) or 0
-    is_passing = isinstance(error, _OUTAGES) or status in (408, 429) or status >= 500
-    return ApplicationError("See the worker's log.", type=type(error).__name__, non_retryable=not is_passing)

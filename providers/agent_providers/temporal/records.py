@@ -25,15 +25,19 @@ from agent_pipeline import (
     Usage,
     errors,
 )
-from agent_pipeline.kit import decision_from_dict, decision_to_dict, work_done
+from agent_pipeline.kit import decision_from_dict, decision_to_dict, shortest_form, work_done
 from agent_pipeline.stores import SQLHistoryProvider
+
+RUN_ID = "run_id"
+"""The key, in a message's metadata, of the durable run that saved it."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """A run. `response` is there once it has ended or waits, and `error` while its last attempt is one that failed.
+    """A run. It has a `response` once it has ended or waits for a person, and an `error` if its last attempt failed.
 
     `round` goes up when the worker refuses a decision, which voids the decisions that were stored until then.
+    `input` is dropped once the session holds it, and `input_length` stays.
     """
 
     id: str
@@ -43,6 +47,7 @@ class Record:
     response: AgentResponse | None = None
     error: AgentError | None = None
     round: int = 0
+    input_length: int = 1
 
     @property
     def pending(self) -> Sequence[ToolCall]:
@@ -75,16 +80,20 @@ class Records:
         await self.store.replace_record(record.session, ["run", record.id], _to_dict(record))
 
     async def decide(self, record: Record, call_id: str, decision: Decision, writer: str) -> bool:
-        """Whether this is the decision that counts. The first one does."""
-        given = {"decision": decision_to_dict(decision), "by": writer}
+        """Store a decision, and tell whether it counts. Only the first on a call does."""
+        whole, short = decision_to_dict(decision), shortest_form(decision)
+        # Workers of the first release read only `decision`, and know only true, false or a reason.
+        given = {"decision": short if isinstance(short, bool | str) else None, "whole": whole, "by": writer}
         stored = await self.store.add_record(record.session, _decision_key(record, call_id), given)
         return bool(stored["by"] == writer)
 
     async def decisions(self, record: Record, calls: Iterable[ToolCall]) -> dict[str, Decision]:
         found = {call.id: await self.store.get_record(_decision_key(record, call.id)) for call in calls}
-        stored = {call_id: given["decision"] for call_id, given in found.items() if given}
-        # Format 1 also allows a plain true, false or reason.
-        return {key: decision_from_dict(value) if isinstance(value, dict) else value for key, value in stored.items()}
+        return {
+            call_id: decision_from_dict(given["whole"]) if "whole" in given else given["decision"]
+            for call_id, given in found.items()
+            if given
+        }
 
     async def waits(self, record: Record) -> bool:
         """Whether the run has nothing to do until a person decides."""
@@ -107,6 +116,7 @@ def as_agent_error(error: Exception) -> AgentError:
 def _to_dict(record: Record) -> dict[str, Any]:
     data: dict[str, Any] = {"id": record.id, "session": record.session, "user": record.user, "round": record.round}
     data["input"] = [message.to_dict() for message in record.input]
+    data["input_length"] = record.input_length
     if record.response:
         data["response"] = _response_to_dict(record.response)
     if error := record.error:
@@ -128,7 +138,8 @@ def _from_dict(data: dict[str, Any]) -> Record:
             error.status = failure["status"]
     response = _response_from_dict(data["response"]) if "response" in data else None
     input = [Message.from_dict(message) for message in data["input"]]
-    return Record(data["id"], data["session"], data["user"], input, response, error, data.get("round", 0))
+    round, input_length = data.get("round", 0), data.get("input_length", len(input) or 1)
+    return Record(data["id"], data["session"], data["user"], input, response, error, round, input_length)
 
 
 def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
@@ -140,7 +151,7 @@ def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
         "asks": [PendingCall.of(call).to_dict() for call in response.pending],
         "author": response.author,
         "charges": [_charge_to_dict(charge) for charge in response.all_charges()],
-        "usage": asdict(response.usage),
+        "usage": {name: count for name, count in asdict(response.usage).items() if count},
         "sources": [asdict(hit) for hit in response.sources],
     }
 

@@ -10,11 +10,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 ACTIVITY = "agent_pipeline.advance"
-_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=50)
+WORKFLOW = "agent_pipeline.run"
+# Temporal counts all attempts, so `attempts.py` counts those in a row. This ends a run that saves steps but never ends.
+_RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=1000)
 
 
-# The sandbox would import the whole framework again for each workflow, to guard these few lines.
-@workflow.defn(name="agent_pipeline.run", sandboxed=False)
+# No sandbox: it would import the whole framework again for each workflow, only to guard these few lines.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
 class RunWorkflow:
     def __init__(self) -> None:
         self._has_decisions = False
@@ -34,7 +36,7 @@ class RunWorkflow:
             )
             if status != "needs_approval":
                 return status
-            if workflow.cancellation_reason() is not None:  # The activity ended before it heard of it.
+            if workflow.cancellation_reason() is not None:  # The cancellation came too late for the activity.
                 raise asyncio.CancelledError
             await workflow.wait_condition(lambda: self._has_decisions)
 
