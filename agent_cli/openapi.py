@@ -12,7 +12,6 @@ from typing import Any
 
 import click
 import httpx
-from rich.table import Table
 
 from agent_pipeline import Text, ToolResult
 from openapi_plugins import OpenAPIPlugin, OpenAPITool, lint_openapi
@@ -48,12 +47,7 @@ def list_tools(apis: Apis, as_json: bool) -> None:
     if as_json:
         terminal.write(terminal.as_json(rows, indent=2))
     elif terminal.out.is_terminal:
-        table = Table("Operation", "Request", "Summary", box=None, pad_edge=False)
-        for column in table.columns:
-            column.overflow = "fold"
-        for row in rows:
-            table.add_row(*(terminal.one_line(row[key])[:200] for key in ("id", "route", "summary")))
-        terminal.out.print(table)
+        terminal.table(("Operation", "Request", "Summary"), [(r["id"], r["route"], r["summary"][:200]) for r in rows])
     else:
         for row in rows:
             terminal.write("\t".join(map(terminal.one_line, row.values())))

@@ -6,13 +6,15 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
-from agent_pipeline import AgentError
+from agent_pipeline import AgentError, Media, ToolCall, ToolResult
 
 out = Console(markup=False, emoji=False, highlight=False)
 aside = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -37,6 +39,24 @@ def as_json(value: object, indent: int | None = None) -> str:
 def write(text: str) -> None:
     """A result, on standard output and exactly as it is."""
     print(harmless(text), flush=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In columns for a person. For a program, with tabs between the cells and no headings."""
+    if not out.is_terminal:
+        for row in rows:
+            write("\t".join(map(one_line, row)))
+        return
+    columns = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        columns.add_row(*map(one_line, row))
+    out.print(columns)
+
+
+def tool_line(part: ToolCall | ToolResult) -> str:
+    if isinstance(part, ToolCall):
+        return f"→ {part.name} {as_json(part.arguments)}"
+    return f"← {' '.join(repr(item) if isinstance(item, Media) else item.text for item in part.parts)}"
 
 
 def note(text: str, style: str = "dim") -> None:
@@ -67,7 +87,13 @@ def working(text: str) -> Iterator[None]:
         yield
 
 
-class OneLineLog(logging.Handler):
+def show_warnings_in_one_line() -> None:
+    logging.basicConfig(handlers=[_OneLineLog()])
+    logging.getLogger().setLevel(logging.WARNING)
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
+
+
+class _OneLineLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info and record.exc_info[1]
         warn(f"{record.getMessage()}: {describe(cause)}" if cause else record.getMessage())
