@@ -1,0 +1,147 @@
+"""What is taken of a request, whichever protocol it speaks: the new input, the decisions and the page's tools."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from starlette.exceptions import HTTPException
+
+from agent_pipeline import Answer, Approve, Audio, File, Image, Media, Message, PendingCall, Refuse, Tool, ToolContext
+
+from .stored import digest
+from .transcript import Transcript
+
+LONGEST_ID = 256
+_MOST_NEW_MESSAGES = 100
+_ANSWERED_BY_PAGE = {"$comment": "A tool of the page gives this answer."}
+
+Choice: TypeAlias = Approve | Refuse | Answer
+
+
+class Draft(NamedTuple):
+    """A user's message in a request. Its parts are read only if it proves new, since clients send old ones again."""
+
+    id: str
+    text: str
+    read_parts: Callable[[], Sequence[str | Media]]
+
+
+@dataclass(frozen=True)
+class News:
+    """The part of a request that the thread has not seen: by id, messages and decisions."""
+
+    messages: Mapping[str, Message]
+    decisions: Mapping[str, Choice]
+
+    def __bool__(self) -> bool:
+        return bool(self.messages or self.decisions)
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A request, before it is compared with the thread.
+
+    Attributes:
+        drafts: The user's messages after the last one of the assistant.
+        decide: Gives the request's decision on a call that is pending, if it has one.
+        is_rewrite: Whether the client says that it edits the last of the drafts, or wants it answered anew.
+        waits_for_decisions: Whether new input is turned away while a person is asked. If not, it refuses the calls.
+        result_ids: For calls that the page has answered, the ids that it gave the results.
+    """
+
+    thread: str
+    drafts: Sequence[Draft]
+    decide: Callable[[PendingCall], Choice | None]
+    tools: Sequence[Mapping[str, Any]] = ()
+    is_rewrite: bool = False
+    waits_for_decisions: bool = False
+    result_ids: Mapping[str, str] = field(default_factory=dict)
+
+    def news_for(self, transcript: Transcript) -> News:
+        decided = {call.id: self.decide(call) for call in transcript.pending.values()}
+        decisions = {call_id: decision for call_id, decision in decided.items() if decision}
+        drafts = self._new_drafts(transcript)
+        if self.is_blocked_by([call for call in transcript.pending.values() if call.id not in decisions]):
+            drafts = []
+        return News({draft.id: _message(draft) for draft in drafts}, decisions)
+
+    def is_blocked_by(self, pending: Sequence[PendingCall]) -> bool:
+        return self.waits_for_decisions and not all(map(is_for_page, pending))
+
+    def _new_drafts(self, transcript: Transcript) -> list[Draft]:
+        new: list[Draft] = []
+        for draft in reversed(self.drafts):
+            if draft.id in transcript.digests:
+                if not new and (self.is_rewrite or digest(draft.text) not in transcript.digests[draft.id]):
+                    raise HTTPException(409, "A saved message cannot be edited or answered anew. Send a new message.")
+                break
+            # A refused message stays in the client's list, and must not get every later one refused with it.
+            if not (new and draft.id in transcript.refused):
+                new.append(draft)
+        if len(new) > _MOST_NEW_MESSAGES:
+            raise HTTPException(400, f"A request may hold at most {_MOST_NEW_MESSAGES} new messages.")
+        return new[::-1]
+
+
+def _message(draft: Draft) -> Message:
+    if not 0 < len(draft.id) <= LONGEST_ID:
+        raise HTTPException(400, f"A message's id must have 1 to {LONGEST_ID} characters.")
+    if not (parts := [part for part in draft.read_parts() if not isinstance(part, str) or part.strip()]):
+        raise HTTPException(400, "The message is empty. Send text or a file.")
+    return Message("user", parts)
+
+
+def inline_file(url: str, media_type: str | None, name: str | None) -> Media:
+    """The file in a `data:` URL. Any other address is refused, so that neither we nor a model's server fetch it."""
+    head, separator, encoded = url.partition(";base64,")
+    if not (head.startswith("data:") and separator):
+        raise HTTPException(400, "Send a file inline, in base64. This server fetches nothing.")
+    try:
+        data = base64.b64decode("".join(encoded.split()), validate=True)
+    except ValueError:
+        raise HTTPException(400, f"The file {name or 'in the message'} is not valid base64.") from None
+    media_type = media_type or head.removeprefix("data:")
+    file = File(data, "" if media_type == "application/octet-stream" else media_type, name=name)
+    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
+    return kind(data, file.media_type, name=name)
+
+
+def as_url(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{media.base64}"
+
+
+class PageTool(Tool):
+    """A tool that runs in the browser. To the agent it is a question."""
+
+    def __init__(self, name: str, description: str = "", parameters: dict[str, Any] | None = None) -> None:
+        super().__init__(name, description, external=True)
+        self._parameters = parameters or {"type": "object", "properties": {}}
+
+    @classmethod
+    def declared(cls, declaration: Mapping[str, Any]) -> PageTool:
+        description, parameters = declaration.get("description") or "", declaration.get("parameters")
+        if not (isinstance(description, str) and isinstance(parameters, dict | None)):
+            raise HTTPException(400, "A tool takes a string as its description, and a JSON Schema as its parameters.")
+        try:
+            return cls(declaration["name"], description, parameters)
+        except ValueError:
+            raise HTTPException(400, "A tool's name takes 1 to 64 of A-Z a-z 0-9 _ -.") from None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self._parameters
+
+    @property
+    def returns(self) -> dict[str, Any]:
+        """Any value fits. The schema is stored with a pending call, and so tells it from the agent's own questions."""
+        return _ANSWERED_BY_PAGE
+
+    async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
+        raise NotImplementedError("An external tool never runs here.")
+
+
+def is_for_page(call: PendingCall) -> bool:
+    return call.schema == _ANSWERED_BY_PAGE
