@@ -38,8 +38,10 @@ class Team(BaseAgent):
     ) -> None:
         if not isinstance(limits, Limits | None):
             raise TypeError(f"limits= takes a Limits, not a {type(limits).__name__}.")
+        roster = Roster(members, routes or {})
+        self.members: Sequence[BaseAgent] = tuple(roster.members.values())
         super().__init__(
-            _RawTeam(Roster(members, routes or {}), limits or Limits()),
+            _RawTeam(roster, limits or Limits()),
             name=name,
             description=description,
             middleware=middleware,

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from agent_pipeline import Answer, Approve, DecisionError, Media, PendingCall, Reasoning, Refuse, Text, ToolCall
 
 from .events import Activity, Ending, Event, Returned, Said, Sent, SharedState
-from .submission import Choice, Draft, Submission, inline_file, is_for_page
+from .submission import Choice, MessageDraft, Submission, inline_file, is_for_page
 from .transcript import Transcript
 
 _IGNORED = ("state", "context", "forwardedProps")
@@ -90,8 +90,8 @@ def _text(content: str | list[Any]) -> str:
     return content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
 
 
-def _draft(message: ag.UserMessage) -> Draft:
-    return Draft(message.id, _text(message.content), partial(_parts, message.content))
+def _draft(message: ag.UserMessage) -> MessageDraft:
+    return MessageDraft(message.id, _text(message.content), partial(_parts, message.content))
 
 
 def _parts(content: str | list[Any]) -> list[str | Media]:

@@ -16,7 +16,7 @@ from pydantic.alias_generators import to_camel
 from agent_pipeline import Answer, Approve, Media, PendingCall, Reasoning, Refuse, Text, ToolCall
 
 from .events import Activity, Ending, Event, Returned, Said, Sent, SharedState, Verdict, answer_id
-from .submission import Choice, Draft, Submission, as_url, inline_file
+from .submission import Choice, MessageDraft, Submission, as_url, inline_file
 from .transcript import Transcript
 
 Chunk: TypeAlias = dict[str, Any]
@@ -86,8 +86,8 @@ class ChatRequest(BaseModel, alias_generator=to_camel):
         return _stream(transcript, _last_sent(transcript, position), position)
 
 
-def _draft(message: _UIMessage) -> Draft:
-    return Draft(message.id, "".join(p.text for p in message.parts if p.type == "text"), partial(_parts, message))
+def _draft(message: _UIMessage) -> MessageDraft:
+    return MessageDraft(message.id, "".join(p.text for p in message.parts if p.type == "text"), partial(_parts, message))
 
 
 def _parts(message: _UIMessage) -> list[str | Media]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from logging import getLogger
@@ -16,29 +15,23 @@ from agent_pipeline import (
     BaseAgent,
     HeldSession,
     Hit,
-    Message,
     PendingCall,
-    Progress,
-    Reasoning,
     Refuse,
     Run,
-    Text,
-    ToolCall,
     ToolResult,
-    Update,
 )
 from agent_pipeline.kit import hold_session, read_session, refusal, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import public_words
-from .events import Activity, Ending, SharedState, Verdict
-from .stored import MESSAGE_IDS, RunReport, digest, read_transcript
+from .events import Ending, Verdict
+from .listener import RunListener
+from .stored import MESSAGE_IDS, digest, read_transcript
 from .submission import News, Submission
 from .transcript import Transcript
 
 logger = getLogger("agent_pipeline")
 _SECONDS_TO_STOP = 5
-_ABSENT = object()
 
 
 class LiveRun:
@@ -123,7 +116,7 @@ class LiveRun:
         return await self._answer(held, transcript, marks)
 
     async def _resume(self, held: HeldSession, transcript: Transcript) -> Ending:
-        listener = _Listener(transcript, held, self._shared_keys)
+        listener = RunListener(transcript, held, self._shared_keys)
         decisions = {id: replace(decision, by=self._ctx.user) for id, decision in self._news.decisions.items()}
         for id, decision in decisions.items():
             reason = decision.reason or None if isinstance(decision, Refuse) else None
@@ -139,14 +132,14 @@ class LiveRun:
                 result = ToolResult(id, taken.value if isinstance(taken, Answer) else "")
                 listener.take_result(refusal(call, taken.reason) if isinstance(taken, Refuse) else result)
         listener.report.ending = ending
-        await listener.report.save(held)
+        await listener.save_report(held)
         return ending
 
     async def _answer(self, held: HeldSession, transcript: Transcript, marks: dict[str, Any]) -> Ending:
         messages, before = self._news.messages, held.start + len(held.messages)
         for id, message in messages.items():
             transcript.add_input(id, message)
-        listener = _Listener(transcript, held, self._shared_keys)
+        listener = RunListener(transcript, held, self._shared_keys)
         report = listener.report
         report.ending = await self._respond(self._ctx.replace(messages=list(messages.values())), held, listener)
         if held.opening and report.ending.status == "failed":  # As in any run, nothing is saved before the first step.
@@ -162,10 +155,10 @@ class LiveRun:
                 report.unread = [message.with_metadata(**marks) for message in messages.values()]
             else:
                 report.refused = list(messages)
-        await report.save(held)
+        await listener.save_report(held)
         return report.ending
 
-    async def _respond(self, ctx: AgentContext, held: HeldSession, listener: _Listener) -> Ending:
+    async def _respond(self, ctx: AgentContext, held: HeldSession, listener: RunListener) -> Ending:
         run = Run(held)
         run.history = self._agent.history  # So the agent works in the session that we hold.
         self._answering = asyncio.create_task(self._agent.respond(ctx.replace(run=run, emit=listener, nested=True)))
@@ -191,61 +184,6 @@ class LiveRun:
             response.finish_reason,
             words,
         )
-
-
-class _Listener:
-    """Takes a run's updates into the transcript, and notes in `report` what the messages will not hold."""
-
-    def __init__(self, transcript: Transcript, held: HeldSession, shared_keys: Sequence[str]) -> None:
-        self._transcript, self._held, self._shared_keys = transcript, held, shared_keys
-        self.report = RunReport()
-        self._started = dict.fromkeys(transcript.open_calls, time.monotonic())
-        self._shared: SharedState | None = None
-        self.share_state()
-
-    async def __call__(self, update: Update) -> None:
-        part = update.part
-        if update.path or update.call_ids or isinstance(part, Progress):
-            if data := _activity(update):
-                self._transcript.add(Activity({"path": update.path, "callIds": update.call_ids, **data}))
-            if isinstance(part, ToolResult):
-                self.take_result(ToolResult("/".join([*update.call_ids, part.call_id]), part.content, part.is_error))
-        elif isinstance(part, ToolResult):
-            self.take_result(part)
-        else:
-            if update.restarts:
-                self._transcript.end_step()
-            if isinstance(part, ToolCall):
-                self._started[part.id] = time.monotonic()
-            self._transcript.add_part(part)
-
-    def take_result(self, result: ToolResult) -> None:
-        if (started := self._started.pop(result.call_id, None)) is not None:
-            self.report.seconds[result.call_id] = seconds = round(time.monotonic() - started, 3)
-            if result.call_id in self._transcript.inner_calls:
-                self.report.inner_results.append(Message("tool", result))
-            self._transcript.add_result(result, seconds)
-        self.share_state()
-
-    def share_state(self) -> None:
-        if self._shared_keys and (state := shared_state(self._held, self._shared_keys)) != self._shared:
-            self._shared = state
-            self._transcript.add(state)
-
-
-def shared_state(session: HeldSession, keys: Sequence[str]) -> SharedState:
-    return SharedState({key: value for key in keys if (value := session.state.get(key, _ABSENT)) is not _ABSENT})
-
-
-def _activity(update: Update) -> dict[str, Any] | None:
-    match update.part:
-        case Text(text) | Reasoning(text) | Progress(text) if text:
-            return {"kind": type(update.part).__name__.lower(), "text": text}
-        case ToolCall(id, name, arguments):
-            return {"kind": "call", "id": id, "name": name, "arguments": arguments}
-        case ToolResult() as result:
-            return {"kind": "result", "id": result.call_id, "text": result.text, "isError": result.is_error}
-    return None
 
 
 def _shown_source(source: Any) -> dict[str, str]:

@@ -29,7 +29,8 @@ class RunReport:
     Attributes:
         at: How many messages the conversation had then.
         seconds: By id, how long each call took.
-        inner_results: The results of calls that waited within other calls.
+        shown: What the run streamed and the conversation does not hold, each with its position there: a workflow's
+            calls, the results of calls that waited within other calls, and the text of a reply that was stopped.
         unread: The user's messages, if the run was stopped before agent middleware had let them through.
         refused: The ids of the user's messages, if agent middleware raised an error for them.
     """
@@ -39,7 +40,7 @@ class RunReport:
     time: float = field(default_factory=time.time)
     verdicts: list[Verdict] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
-    inner_results: list[Message] = field(default_factory=list)
+    shown: list[tuple[int, Message]] = field(default_factory=list)
     unread: list[Message] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
@@ -48,7 +49,8 @@ class RunReport:
         self.at = session.start + len(session.messages)
         ending = asdict(replace(self.ending, pending=())) | {"pending": [c.to_dict() for c in self.ending.pending]}
         stored = vars(self) | {"ending": ending, "verdicts": list(map(asdict, self.verdicts))}
-        stored |= {name: [message.to_dict() for message in vars(self)[name]] for name in ("inner_results", "unread")}
+        stored["shown"] = [[position, message.to_dict()] for position, message in self.shown]
+        stored["unread"] = [message.to_dict() for message in self.unread]
         reports = session.thread(_REPORTS, kept=True)
         await reports.save_notes(**{str(len(reports.notes)): stored})
 
@@ -56,7 +58,8 @@ class RunReport:
     def from_dict(cls, stored: Mapping[str, Any]) -> RunReport:
         ending = Ending(**stored["ending"] | {"pending": list(map(PendingCall.from_dict, stored["ending"]["pending"]))})
         read = {"ending": ending, "verdicts": [Verdict(**verdict) for verdict in stored["verdicts"]]}
-        read |= {name: list(map(Message.from_dict, stored[name])) for name in ("inner_results", "unread")}
+        read["shown"] = [(position, Message.from_dict(message)) for position, message in stored["shown"]]
+        read["unread"] = list(map(Message.from_dict, stored["unread"]))
         return cls(**{**stored, **read})
 
 
@@ -130,14 +133,16 @@ def _add_step(transcript: Transcript, message: Message, seconds: Mapping[str, fl
 
 
 def _add_reports(transcript: Transcript, reports: deque[RunReport], position: int) -> None:
-    """Those of the runs that had ended at this position."""
-    while reports and reports[0].at <= position:
-        report = reports.popleft()
-        if report.unread:
+    """All that the reports hold up to this position."""
+    while reports:
+        report = reports[0]
+        if report.unread and report.at <= position:
             _add_input(transcript, report.unread, position)
-        for message in report.inner_results:
-            _add_step(transcript, message, report.seconds)
-        transcript.end_run(report.ending)
+        while report.shown and min(report.shown[0][0], report.at) <= position:
+            _add_step(transcript, report.shown.pop(0)[1], report.seconds)
+        if report.at > position:
+            return
+        transcript.end_run(reports.popleft().ending)
         for verdict in reports[0].verdicts if reports else ():  # The next run began with them.
             transcript.add_verdict(verdict)
 

@@ -21,7 +21,7 @@ _ANSWERED_BY_PAGE = {"$comment": "A tool of the page gives this answer."}
 Choice: TypeAlias = Approve | Refuse | Answer
 
 
-class Draft(NamedTuple):
+class MessageDraft(NamedTuple):
     """A user's message in a request. Its parts are read only if it proves new, since clients send old ones again."""
 
     id: str
@@ -53,7 +53,7 @@ class Submission:
     """
 
     thread: str
-    drafts: Sequence[Draft]
+    drafts: Sequence[MessageDraft]
     decide: Callable[[PendingCall], Choice | None]
     tools: Sequence[Mapping[str, Any]] = ()
     is_rewrite: bool = False
@@ -71,8 +71,8 @@ class Submission:
     def is_blocked_by(self, pending: Sequence[PendingCall]) -> bool:
         return self.waits_for_decisions and not all(map(is_for_page, pending))
 
-    def _new_drafts(self, transcript: Transcript) -> list[Draft]:
-        new: list[Draft] = []
+    def _new_drafts(self, transcript: Transcript) -> list[MessageDraft]:
+        new: list[MessageDraft] = []
         for draft in reversed(self.drafts):
             if draft.id in transcript.digests:
                 if not new and (self.is_rewrite or digest(draft.text) not in transcript.digests[draft.id]):
@@ -86,7 +86,7 @@ class Submission:
         return new[::-1]
 
 
-def _message(draft: Draft) -> Message:
+def _message(draft: MessageDraft) -> Message:
     if not 0 < len(draft.id) <= LONGEST_ID:
         raise HTTPException(400, f"A message's id must have 1 to {LONGEST_ID} characters.")
     if not (parts := [part for part in draft.read_parts() if not isinstance(part, str) or part.strip()]):

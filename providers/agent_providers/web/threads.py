@@ -14,7 +14,8 @@ from agent_pipeline.kit import as_tools, read_session
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID
-from .live_run import LiveRun, shared_state
+from .listener import shared_state
+from .live_run import LiveRun
 from .stored import read_summary, read_transcript
 from .submission import LONGEST_ID, PageTool, Submission, is_for_page
 from .transcript import Transcript
@@ -102,7 +103,8 @@ class Threads:
         """A call that waits needs its tool to take the answer, even if this request no longer declares it."""
         tools = {call.name: PageTool(call.name) for call in transcript.pending.values() if is_for_page(call)}
         if self._takes_page_tools and submission.tools:
-            own = {tool.name for tool in as_tools(getattr(self._agent, "tools", ()))}
+            agents = getattr(self._agent, "members", [self._agent])
+            own = {tool.name for agent in agents for tool in as_tools(getattr(agent, "tools", ()))}
             tools |= {tool.name: tool for tool in map(PageTool.declared, submission.tools) if tool.name not in own}
         return list(tools.values())
 
