@@ -23,7 +23,7 @@ _LOOPBACK = "127.0.0.1"
 
 @click.group()
 def serve() -> None:
-    """Serve an API's operations over MCP, or an agent over A2A."""
+    """Serve an API's operations over MCP, or an agent over A2A or as a chat page."""
 
 
 def _server_flags(command: Command) -> Command:
@@ -91,6 +91,23 @@ def a2a(assembly: Assembly, port: int, host: str, token: str | None) -> None:
         async with AsyncExitStack() as resources:
             agent = await assembly.build(resources, stored=False)
             await _listen(A2AServer(agent, authenticate=authenticate), host, port, token)
+
+    asyncio.run(run())
+
+
+@serve.command()
+@agent_flags
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
+@_server_flags
+def web(assembly: Assembly, port: int, host: str, token: str | None) -> None:
+    """Serve an agent as a chat page, and to AG-UI and AI SDK front ends."""
+    from agent_providers.web import ChatServer
+
+    async def run() -> None:
+        authenticate = _checking(token)
+        async with AsyncExitStack() as resources:
+            agent = await assembly.build(resources, stored=True)
+            await _listen(ChatServer(agent, authenticate=authenticate), host, port, token)
 
     asyncio.run(run())
 

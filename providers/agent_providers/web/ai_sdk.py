@@ -87,7 +87,9 @@ class ChatRequest(BaseModel, alias_generator=to_camel):
 
 
 def _draft(message: _UIMessage) -> MessageDraft:
-    return MessageDraft(message.id, "".join(p.text for p in message.parts if p.type == "text"), partial(_parts, message))
+    return MessageDraft(
+        message.id, "".join(p.text for p in message.parts if p.type == "text"), partial(_parts, message)
+    )
 
 
 def _parts(message: _UIMessage) -> list[str | Media]:
