@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from starlette.responses import HTMLResponse
 
-_SCRIPTS = ("dom.js", "markdown.js", "forms.js", "api.js", "messages.js", "app.js")
+_SCRIPTS = ("dom", "markdown", "forms", "api", "conversation", "calls", "messages", "sidebar", "app")
 
 
 def page_response() -> HTMLResponse:
@@ -19,7 +19,7 @@ def page_response() -> HTMLResponse:
 @cache
 def _page() -> tuple[str, str]:
     """The document, and a policy under which only its own script runs and nothing loads from another site."""
-    script, style = "\n".join(map(_read, _SCRIPTS)), _read("style.css")
+    script, style = "\n".join(_read(f"{name}.js") for name in _SCRIPTS), _read("style.css")
     html = _read("index.html").replace("/* style */", style).replace("/* script */", script)
     sources = f"script-src {_hash(script)}; style-src {_hash(style)}; connect-src 'self'; img-src data:"
     return html, f"default-src 'none'; {sources}; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
