@@ -10,7 +10,7 @@ import click
 from rich.progress import MofNCompleteColumn, Progress
 
 import agent_pipeline
-from agent_pipeline import ContextProvider, Hit
+from agent_pipeline import Citation, ContextProvider, Hit
 
 from . import terminal
 
@@ -47,6 +47,8 @@ def _warn_of_skipped(report: agent_pipeline.FolderReport) -> None:
         terminal.warn(f"Skipped {', '.join(names[:_MOST_NAMES])}{more}: {reason}")
 
 
-def source_name(hit: Hit) -> str:
+def source_name(hit: Hit | Citation) -> str:
+    if isinstance(hit, Citation):
+        return f"{hit.title} <{hit.url}>" if hit.title and hit.url else hit.url or hit.title or "a document"
     places = [f" ({key} {hit.metadata[key]})" for key in ("page", "sheet", "slide") if key in hit.metadata]
     return str(hit.metadata.get("source", hit.document_id)) + "".join(places)

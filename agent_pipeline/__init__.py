@@ -47,7 +47,7 @@ from .values.errors import (
 from .values.messages import Input, Message, Role
 from .values.options import ChatOptions, Limits
 from .values.output import OutputFormat
-from .values.parts import Audio, File, Image, Media, Part, Progress, Reasoning, Text, ToolCall, ToolResult
+from .values.parts import Audio, Citation, File, Image, Media, Part, Progress, Reasoning, Text, ToolCall, ToolResult
 from .values.responses import AgentResponse, ChatResponse, Emit, FinishReason, Update
 from .values.usage import Charge, Prices, Usage
 
@@ -56,6 +56,8 @@ _LAZY = {
     "FolderReport": ".retrieval.folder",
     "FallbackClient": ".chat.fallback",
     "SQLiteHistoryProvider": ".stores.sqlite_history",
+    "CodeInterpreter": ".kit.hosted_tools",
+    "WebSearch": ".kit.hosted_tools",
     "Compaction": ".compaction.provider",
     "Embedder": ".retrieval.index",
     "Index": ".retrieval.index",
@@ -71,6 +73,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from .chat.fallback import FallbackClient
     from .compaction.provider import Compaction
+    from .kit.hosted_tools import CodeInterpreter, WebSearch
     from .retrieval.folder import FolderReport
     from .retrieval.index import Embedder, Index
     from .retrieval.memory import MemoryProvider
@@ -110,6 +113,8 @@ __all__ = [
     "ChatOptions",
     "ChatResponse",
     "ChatTelemetryLayer",
+    "Citation",
+    "CodeInterpreter",
     "Compaction",
     "ContextProvider",
     "ContextWindowError",
@@ -182,6 +187,7 @@ __all__ = [
     "ToolSource",
     "Update",
     "Usage",
+    "WebSearch",
     "Workflow",
     "buffered",
     "live",

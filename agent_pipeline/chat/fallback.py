@@ -9,6 +9,7 @@ from logging import getLogger
 from ..contracts.closing import close
 from ..contracts.contexts import ChatContext
 from ..contracts.protocols import SupportsChatGetResponse
+from ..telemetry.layers import ChatTelemetryLayer
 from ..values.errors import ModelError
 from ..values.responses import ChatResponse, Emit, Update
 from .client import RawChatClient
@@ -27,6 +28,8 @@ class FallbackClient(RawChatClient):
         clients: Clients or model strings. Each makes its own retries first, so consider `max_retries=0`.
     """
 
+    records_spans = True  # One for each attempt, so that errors and tokens are booked to the right vendor.
+
     def __init__(self, clients: Iterable[SupportsChatGetResponse | str]) -> None:
         self.clients = () if isinstance(clients, str) else tuple(map(as_client, clients))
         if not self.clients:
@@ -40,7 +43,7 @@ class FallbackClient(RawChatClient):
         failures: list[str] = []
         for client in self.clients[:-1]:
             try:
-                return await client.get_response(ctx.replace(emit=watched))
+                return await ChatTelemetryLayer(client).get_response(ctx.replace(emit=watched))
             except ModelError as error:
                 # A client with a tool loop of its own may have run tools, which must not run twice.
                 if (watched and watched.has_output) or (error.response and error.response.messages):
@@ -48,7 +51,7 @@ class FallbackClient(RawChatClient):
                 failures.append(f"{getattr(client, 'model', '') or type(client).__name__}: {error}")
                 logger.warning("Turning to the next client after %s", failures[-1])
         try:
-            return await self.clients[-1].get_response(ctx)
+            return await ChatTelemetryLayer(self.clients[-1]).get_response(ctx)
         except ModelError as error:
             error.args = ("\nBefore that, ".join([str(error), *reversed(failures)]),)
             raise

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ..values.decisions import Decision
 from ..values.documents import Hit
 from ..values.messages import Message
-from ..values.parts import ToolCall
+from ..values.parts import Citation, ToolCall
 from ..values.responses import AgentResponse, BaseResponse, FinishReason
 from ..values.usage import NO_USAGE, Charge, excess
 from .meter import Meter
@@ -79,7 +79,7 @@ class Run:
         self.is_lent = False
         self.goes_on = False
         self._first_step = len(self.session.saved)
-        self._sources: dict[tuple[str, str], Hit] = {}
+        self._sources: dict[tuple[str, str], Hit | Citation] = {}
 
     @property
     def messages(self) -> list[Message]:
@@ -116,13 +116,14 @@ class Run:
             last = next(reversed(self.meter.charges), Charge("", NO_USAGE))
             self.meter.add([Charge(last.model, added, last.provider, last.prices)])
 
-    def cite(self, hits: Iterable[Hit]) -> None:
-        """List passages that a model was given in the response's `sources`."""
+    def cite(self, hits: Iterable[Hit | Citation]) -> None:
+        """List passages that a model was given, or sources that it cites, in the response's `sources`."""
         for hit in hits:
             self._sources.setdefault((hit.document_id, hit.text), hit)
 
     def response(self) -> AgentResponse:
         """The run so far as a response."""
+        self.cite([cited for message in self.messages if message.role == "assistant" for cited in message.citations])
         return AgentResponse(
             self.messages,
             usage=self.meter.usage,

@@ -25,6 +25,7 @@ from ..values.parts import json_value
 from ..values.references import SHOWS_REFERENCES, file_reference
 from ..values.responses import END_OF_TEXT
 from .extras import needs_extra
+from .hosted_tools import HostedTool
 from .masking import Secrets
 from .tokens import estimate_tokens
 
@@ -38,6 +39,7 @@ __all__ = [
     "SUMMARY_REQUEST",
     "TURN_ID",
     "Closing",
+    "HostedTool",
     "OutputRepair",
     "PerProcess",
     "Secrets",

@@ -85,7 +85,8 @@ class Secrets:
     @contextmanager
     def out_of_logs(self) -> Iterator[None]:
         """Mask what httpx logs within the block. An `httpx.AsyncClient` logs the URL of every request."""
-        logging.getLogger("httpx").addFilter(_mask_record)
+        for library in ("httpx", "httpx2"):
+            logging.getLogger(library).addFilter(_mask_record)
         token = _hidden_from_logs.set(self)
         try:
             yield

@@ -43,19 +43,24 @@ class AgentTelemetryLayer:
 
 
 class ChatTelemetryLayer:
-    """Records the span `chat {model}`, and the metrics of token usage and duration."""
+    """Records the span `chat {model}`, and the metrics of token usage and duration.
+
+    It records nothing for a client that sets `records_spans`, as one does that calls several models.
+    """
 
     def __init__(self, inner: SupportsChatGetResponse) -> None:
         self.inner = inner
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Call the inner client in a span."""
-        if not is_enabled():
+        if not is_enabled() or innermost(self.inner, "records_spans", bool):
             return await self.inner.get_response(ctx)
         model = innermost(self.inner, "model", str) or ""
         attributes = {
             "gen_ai.provider.name": innermost(self.inner, "provider", str) or type(self.inner).__name__,
             "gen_ai.request.model": model,
+            "server.address": innermost(self.inner, "server_address", str),
+            "server.port": innermost(self.inner, "server_port", int),
             "gen_ai.request.temperature": ctx.options.temperature,
             "gen_ai.request.max_tokens": ctx.options.max_output_tokens,
             "gen_ai.request.stream": True if ctx.emit else None,

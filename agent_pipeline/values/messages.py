@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
-from .parts import Part, Text, ToolCall, ToolResult, part_from_dict, part_to_dict
+from .parts import Citation, Part, Text, ToolCall, ToolResult, part_from_dict, part_to_dict
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 ROLES = get_args(Role)
@@ -43,6 +43,11 @@ class Message:
         return "".join([part.text for part in self.parts if isinstance(part, Text)])
 
     @property
+    def citations(self) -> tuple[Citation, ...]:
+        """The sources that the text cites, each once."""
+        return tuple({cited: None for part in self.parts if isinstance(part, Text) for cited in part.citations})
+
+    @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The calls that the message asks for."""
         return tuple([part for part in self.parts if isinstance(part, ToolCall)])
@@ -61,12 +66,12 @@ class Message:
         return Message(self.role, self.parts, metadata={**self.metadata, **metadata})
 
     def with_text(self, text: str) -> Message:
-        """A copy whose text is replaced, and whose other parts are kept."""
+        """A copy whose text is replaced, and whose citations and other parts are kept."""
         if text == self.text:
             return self
         place = next((i for i, part in enumerate(self.parts) if isinstance(part, Text | ToolCall)), len(self.parts))
         after = [part for part in self.parts[place:] if not isinstance(part, Text)]
-        return self.with_parts([*self.parts[:place], *([text] if text else []), *after])
+        return self.with_parts([*self.parts[:place], *([Text(text, None, self.citations)] if text else []), *after])
 
     def encoded(self, key: Hashable, encode: Callable[[Message], T]) -> T:
         """`encode(self)`, computed once per key, since a client sends the same message again on every turn."""

@@ -15,6 +15,9 @@ from .schemas import describe_errors, json_schema
 
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _OPENING_FENCE = re.compile(r"\s*```(?:json)?", re.IGNORECASE)
+# A server with no parser for reasoning leaves it in the text. The opening tag may have been part of the prompt.
+_THINKING = re.compile(r'(?!\s*(?:[{\["]|```)).*?</think(?:ing)?>\s*', re.DOTALL)
+_LINE_OF_JSON = re.compile(r"^(?:[{\[]|```)", re.MULTILINE)
 _MOST_REPAIRS = 2
 
 
@@ -43,8 +46,9 @@ class OutputFormat:
         """The answer as the output type, or a `ValueError` in words that a model can act on."""
         from pydantic import ValidationError
 
+        words, text = _words_and_json(text)
         if self._is_text and _unboxed(text) == text:
-            return text
+            return words
         if fenced := _FENCE.fullmatch(text.strip()):
             text = fenced[1]
         try:
@@ -56,11 +60,12 @@ class OutputFormat:
         """The beginning of an answer as plain JSON values, or `None` while there are none."""
         from pydantic_core import from_json
 
+        words, text = _words_and_json(text)
         start = fence.end() if (fence := _OPENING_FENCE.match(text)) else 0
         try:
             value = from_json(text[start:].encode(errors="replace"), allow_partial="trailing-strings")
         except ValueError:
-            return text if self._is_text and text else None
+            return words if self._is_text and words else None
         return value.get("value") if self._boxed and isinstance(value, dict) and value.keys() <= {"value"} else value
 
 
@@ -91,6 +96,13 @@ class OutputRepair:
             request = f"That answer is not valid: {error}\nAnswer again, with only JSON that fits the schema."
             return Message("user", request, metadata={REPAIR: True})
         return None
+
+
+def _words_and_json(answer: str) -> tuple[str, str]:
+    """The answer without thinking, and its JSON. A model may first say what it will do, as before a search."""
+    words = answer[thinking.end() :] if "</think" in answer and (thinking := _THINKING.match(answer)) else answer
+    line = _LINE_OF_JSON.search(words.lstrip())
+    return words, words.lstrip()[line.start() :] if line and line.start() else words
 
 
 def _unboxed(text: str) -> str:

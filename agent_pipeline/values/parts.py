@@ -10,8 +10,9 @@ import json
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Self, TypeAlias
+from dataclasses import KW_ONLY, asdict, dataclass, fields
+from types import MappingProxyType
+from typing import Any, ClassVar, Self, TypeAlias
 from urllib.parse import urlsplit
 
 VendorData: TypeAlias = Mapping[str, Any] | None
@@ -21,11 +22,37 @@ _CONVERTERS = ("tolist", "to_list", "to_pylist", "to_dict")
 
 
 @dataclass(frozen=True, slots=True)
+class Citation:
+    """A source that a model names for what it says. `quote` is from the source. What the vendor omits is `None`.
+
+    It also reads like a `Hit`, since both stand in `response.sources`.
+    """
+
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+
+    score: ClassVar[float] = 0.0
+    metadata: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+
+    @property
+    def document_id(self) -> str:
+        """The URL, or else the title."""
+        return self.url or self.title or ""
+
+    @property
+    def text(self) -> str:
+        """The quote, or `""`."""
+        return self.quote or ""
+
+
+@dataclass(frozen=True, slots=True)
 class Text:
-    """Plain text."""
+    """Plain text, with the sources that the model cites for it."""
 
     text: str
     vendor_data: VendorData = None
+    citations: tuple[Citation, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,7 +254,9 @@ def part_to_dict(part: Part) -> dict[str, Any]:
     """The stored form of a part: plain JSON values."""
     kind = next(name for name, cls in _KINDS.items() if isinstance(part, cls))
     data = {"type": kind} | {name: value for name in _FIELDS[kind] if (value := getattr(part, name)) is not None}
-    if isinstance(part, Media) and part.data is not None:
+    if citations := data.pop("citations", None):
+        data["citations"] = list(map(asdict, citations))
+    elif isinstance(part, Media) and part.data is not None:
         data["data"] = part.base64
     elif isinstance(part, ToolResult) and not isinstance(part.content, str):
         data["content"] = [part_to_dict(item) for item in part.content]
@@ -242,7 +271,9 @@ def part_from_dict(stored: Mapping[str, Any]) -> Part:
     kind = data.pop("type", None)
     if kind not in _KINDS:
         raise ValueError(f"A message part has the unknown type {kind!r}. Known types: {', '.join(_KINDS)}.")
-    if "data" in data:
+    if "citations" in data:
+        data["citations"] = tuple(Citation(**citation) for citation in data["citations"])
+    elif "data" in data:
         data["data"] = base64.b64decode(data["data"])
     elif isinstance(data.get("content"), list):
         data["content"] = [part_from_dict(item) for item in data["content"]]

@@ -11,7 +11,7 @@ from typing_extensions import TypeVar
 
 from .documents import Hit
 from .messages import Message
-from .parts import Part, Progress, Text, ToolCall
+from .parts import Citation, Part, Progress, Text, ToolCall
 from .usage import NO_USAGE, Charge, Usage, excess, total_usage
 
 FinishReason: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "refusal"]
@@ -141,14 +141,14 @@ class AgentResponse(BaseResponse, Generic[Output_co]):
     Attributes:
         output: The answer as the run's `output_type`, once the run is completed.
         pending: The calls that wait for approval or for an answer. Ours are `PendingCall`s.
-        sources: The passages that retrieval gave the model.
+        sources: The passages that retrieval gave the model, and the `Citation`s in its answers.
         author: The name of the agent that answered. In a team, that of the member.
     """
 
     status: Status = "completed"
     output: Output_co = cast(Any, None)  # noqa: RUF009
     pending: Sequence[ToolCall] = ()
-    sources: Sequence[Hit] = ()
+    sources: Sequence[Hit | Citation] = ()
     author: str | None = field(default=None, compare=False)
 
     def _repr_html_(self) -> str:

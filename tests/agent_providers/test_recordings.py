@@ -73,7 +73,9 @@ async def test_a_recording_is_read_rightly(name, pieces):
         return
     response = await replay.respond("hi")
     assert expect == {
-        "text": response.text,
+        "text": "".join(
+            part.text for part in response.messages[0].parts if type(part) is Text and part != Text("\n\n")
+        ),
         "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in response.tool_calls],
         "input_tokens": response.usage.input_tokens,
         "output_tokens": response.usage.output_tokens,

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 class Answer:
     """`thought` comes with `signature`. A call is (id, name, arguments). `end` is one of our finish reasons.
 
-    Its usage is 10 tokens in, 4 of them cached, and 5 out, 2 of them reasoning.
+    Its usage is 10 tokens in, 4 of them read from the cache and 1 written to it, and 5 out, 2 of them reasoning.
+    Gemini reports no writes.
     """
 
     text: str = ""
@@ -34,7 +35,7 @@ def chat(answer):
     usage = {
         "prompt_tokens": 10,
         "completion_tokens": 5,
-        "prompt_tokens_details": {"cached_tokens": 4},
+        "prompt_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 1},
         "completion_tokens_details": {"reasoning_tokens": 2},
     }
     message = {"role": "assistant", field: answer.text or None, "tool_calls": []}
@@ -83,7 +84,7 @@ def responses(answer):
         "usage": {
             "input_tokens": 10,
             "output_tokens": 5,
-            "input_tokens_details": {"cached_tokens": 4},
+            "input_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 1},
             "output_tokens_details": {"reasoning_tokens": 2},
         },
     }

@@ -8,27 +8,29 @@ from __future__ import annotations
 
 import asyncio
 import os
+import socket
 import ssl
 import sys
 import urllib.request
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from agent_pipeline.kit import PerProcess, this_process, uninterrupted
 
+from .httpx2_clients import as_httpx_client
 from .reading import ACCEPTED_ENCODINGS
 
 if TYPE_CHECKING:
     from httpx_aiohttp import AiohttpTransport
 
-# Most servers close an idle connection after five seconds or more. Our own queue limits the connections, since aiohttp
-# would count the wait in its queue against the time-out for connecting.
-_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=4.5)
+_IDLE_SECONDS = 4.5  # Most servers close an idle connection after five seconds or more.
+# Seconds before the first probe (the second name is macOS's), seconds between probes, and how many may go unanswered.
+_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
 _MOST_CONNECTIONS = 16_384  # Each needs a local port, of which most systems have this many or a few more.
 # By loop and origin. All pools share them, since a program may make a client for each run.
 _queues: PerProcess[weakref.WeakValueDictionary[object, asyncio.Semaphore]] = PerProcess(weakref.WeakValueDictionary)
@@ -38,9 +40,7 @@ class ConnectionPool:
     """Sends `httpx.Request`s as they are, and follows no redirect. A given `client` is used instead, and stays open."""
 
     def __init__(self, client: httpx.AsyncClient | None = None) -> None:
-        if not isinstance(client, httpx.AsyncClient | None):
-            raise TypeError(f"http_client= takes an httpx.AsyncClient, not {type(client).__name__}.")
-        self.client = client
+        self.client = as_httpx_client(client)
         self._by_loop: PerProcess[dict[asyncio.AbstractEventLoop, _Connections]] = PerProcess(dict)
         # Closes the connections when the pool is collected or the program ends, so that aiohttp does not warn of them.
         weakref.finalize(self, _abandon, self._by_loop)
@@ -180,6 +180,7 @@ def _abandon(by_loop: PerProcess[dict[asyncio.AbstractEventLoop, _Connections]])
 
 
 def _transport(url: httpx.URL) -> AiohttpTransport:
+    import aiohttp
     from httpx_aiohttp import AiohttpTransport
 
     proxies = urllib.request.getproxies()
@@ -193,7 +194,21 @@ def _transport(url: httpx.URL) -> AiohttpTransport:
     trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     # Loading the certificates takes as long as fifty requests. Plain HTTP gets a context without any.
     tls = _tls_context(trusted) if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return AiohttpTransport(verify=tls, limits=_LIMITS, proxy=proxy)
+    transport = AiohttpTransport(verify=tls, proxy=proxy)
+    # Our own queue limits the connections, since aiohttp counts the wait in its queue against the time-out to connect.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, socket_factory=_probing_socket)
+    transport.client = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    return transport
+
+
+def _probing_socket(address: tuple[Any, ...]) -> socket.socket:
+    """A socket with TCP keep-alive. Without it, a NAT forgets a connection while the model thinks for minutes."""
+    probing = socket.socket(*address[:3])
+    with suppress(OSError):  # Some sandboxes refuse these options.
+        probing.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name in _PROBES.keys() & vars(socket).keys():
+            probing.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _PROBES[name])
+    return probing
 
 
 @lru_cache(1)

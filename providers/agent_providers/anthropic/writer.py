@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
+from agent_pipeline import Media, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from agent_pipeline.kit.vendor import (
     WEB_IMAGES,
     FittedPart,
@@ -21,15 +21,33 @@ OPENINGS: dict[Role, bytes] = {"user": b'{"role":"user","content":[', "assistant
 
 
 def _write(role: Role, parts: Sequence[FittedPart]) -> list[Json]:
-    return [_block(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
+    blocks = blocks_of(parts)
+    if role == "assistant" and not any(isinstance(part, ToolCall) for part in parts):
+        # An answer that was cut may end in thinking, or in a hosted tool that never ran. Either is refused.
+        answered = {block.get("tool_use_id") for block in blocks}
+        blocks = [block for block in blocks if not block["type"].endswith("_tool_use") or block["id"] in answered]
+        while blocks and blocks[-1]["type"].endswith("thinking"):
+            blocks.pop()
+    return blocks
+
+
+def blocks_of(parts: Sequence[FittedPart | Part]) -> list[Json]:
+    """Blank text is refused, and so is thinking without its signature."""
+    return [
+        _block(part)
+        for part in parts
+        if (part.text.strip() if isinstance(part, Text) else not isinstance(part, Reasoning) or part.vendor_data)
+        and not isinstance(part, ToolResult)
+    ]
 
 
 def _block(part: FittedPart) -> Json:
     match part:
         case Text():
-            return {"type": "text", "text": part.text}
+            return {"type": "text", "text": part.text, **(part.vendor_data or {})}
         case Reasoning():
             block = dict(part.vendor_data or {})
+            block.pop("container", None)
             return block | {"thinking": part.text} if block["type"] == "thinking" else block
         case ToolCall():
             return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}

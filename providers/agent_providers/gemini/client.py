@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from typing import Unpack
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Unpack
 from urllib.parse import quote
 
-from agent_pipeline import ChatContext, Tool
+from agent_pipeline import ChatContext, CodeInterpreter, ModelError, Tool, WebSearch
+from agent_pipeline.kit import HostedTool
 from agent_pipeline.kit.vendor import (
+    Abilities,
     ClientSettings,
+    Endpoint,
     HttpChatClient,
     Json,
     Vendor,
@@ -28,30 +32,47 @@ _GEMINI = Vendor("Gemini", "https://generativelanguage.googleapis.com", "GEMINI"
 _TOOL_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192}
 _LARGEST_BUDGET = 24_576
-_SMALLEST_PRO_BUDGET = 128
+_SMALLEST_BUDGET = 128  # Of the models that always think.
 _LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
 
 
-class GeminiClient(HttpChatClient):
-    """A model behind the Gemini API.
+@dataclass(frozen=True, kw_only=True)
+class GeminiAbilities(Abilities):
+    """The defaults are those of the newest models. `_MODELS` says how others differ.
 
-    Args:
-        model: Such as `"gemini-4-hydrogen"`.
-        **settings: `api_key` (by default `GOOGLE_API_KEY`, or else `GEMINI_API_KEY`), `base_url` (without `/v1beta`,
-            by default `GOOGLE_GEMINI_BASE_URL`), `http_client`, `timeout`, `max_retries` and `headers`.
+    Attributes:
+        thinking: Whether it is given a budget of tokens or a level.
+        mixed_tools: Whether it takes hosted tools beside ordinary ones.
     """
 
-    provider = "gcp.gemini"
-    reader_class = ContentReader
+    lowest_effort: Literal["none", "minimal", "low"] = "low"
+    thinking: Literal["budget", "level"] = "level"
+    mixed_tools: bool = True
 
-    def __init__(self, model: str, **settings: Unpack[ClientSettings]) -> None:
-        settings["api_key"] = settings.get("api_key") or environment("GOOGLE_API_KEY")
-        settings["base_url"] = settings.get("base_url") or environment("GOOGLE_GEMINI_BASE_URL")
-        super().__init__(model, _GEMINI.endpoint(settings), "gemini", RULES)
-        collection = "tunedModels" if self.model.startswith("tunedModels/") else "models"
-        name = quote(self.model.removeprefix(f"{collection}/"), safe="")
-        self._path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"
-        self._is_before_3 = bool(re.search(r"gemini-[12]\.", model))
+    lessons: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        **Abilities.lessons,
+        r".*thinking.?level is not supported": {"thinking": "budget"},
+        r".*with a response mime type.* unsupported": {"output_schema": "without tools"},
+    }
+
+
+_BEFORE_3 = {"thinking": "budget", "lowest_effort": "none", "output_schema": "without tools", "mixed_tools": False}
+_MODELS: list[tuple[str, Mapping[str, Any]]] = [
+    (r"gemini-[12]\.", _BEFORE_3),
+    (r"gemini-[12]\..*-pro", {"lowest_effort": "minimal"}),
+    (r"gemini-3(\.[0-6])?-flash", {"lowest_effort": "minimal"}),
+]
+
+
+class ContentClient(HttpChatClient):
+    """A subclass sets `model_path`, to which the name of the method is added."""
+
+    reader_class = ContentReader
+    abilities: GeminiAbilities
+    model_path: str
+
+    def __init__(self, model: str, endpoint: Endpoint) -> None:
+        super().__init__(model, endpoint, "gemini", RULES, GeminiAbilities().for_model(str(model), _MODELS))
 
     def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
@@ -62,36 +83,70 @@ class GeminiClient(HttpChatClient):
             thinkingConfig=self._thinking(options.reasoning_effort) if options.reasoning_effort else None,
         )
         if output := ctx.output_format:
-            if ctx.tools and self._is_before_3:  # These take either tools or a schema.
+            if not self.takes_schema(ctx):
                 system = asking_for(output.schema, system)
             else:
                 config |= {"responseMimeType": "application/json", "responseJsonSchema": answer_schema(output)}
+        functions, hosted = self.write_tools(ctx, self._tool)
+        if functions and hosted and not self.abilities.mixed_tools:
+            raise ModelError(f"{self.model} takes either hosted tools or ordinary ones. Gemini 3 and later take both.")
+        tool_config = present(
+            functionCallingConfig=self._calling(options.tool_choice) if functions and options.tool_choice else None,
+            includeServerSideToolInvocations=True if functions and hosted else None,
+        )
         fields = {
             "systemInstruction": {"parts": [{"text": system}]} if system else None,
             "generationConfig": config or None,
-            "toolConfig": self._tool_config(options.tool_choice) if ctx.tools and options.tool_choice else None,
+            "toolConfig": tool_config or None,
         }
-        declarations = b",".join([tool.encoded(self.provider, self._tool) for tool in ctx.tools])
-        tools = [b'{"functionDeclarations":[%b]}' % declarations] if declarations else []
+        tools = [b'{"functionDeclarations":[%b]}' % b",".join(functions)] if functions else []
+        tools += [] if options.tool_choice == "none" else hosted
         method = "streamGenerateContent?alt=sse" if ctx.emit else "generateContent"
         contents = [by_role(turns, OPENINGS)]
-        return f"{self._path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
+        return f"{self.model_path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
+
+    def hosted_tool(self, tool: HostedTool) -> Json:
+        if isinstance(tool, WebSearch):
+            if tool.allowed_domains:
+                raise ModelError("Gemini cannot keep a search to allowed_domains.")
+            return {"googleSearch": tool.extra}
+        return {"codeExecution": tool.extra} if isinstance(tool, CodeInterpreter) else super().hosted_tool(tool)
 
     def _thinking(self, effort: str) -> Json:
         config: Json = {"includeThoughts": effort != "none"}
-        is_pro = "-pro" in self.model  # These always think.
-        if self._is_before_3:
+        if self.abilities.thinking == "budget":
             budget = _BUDGETS.get(effort, _LARGEST_BUDGET)
-            return config | {"thinkingBudget": max(budget, _SMALLEST_PRO_BUDGET) if is_pro else budget}
-        level = _LEVELS.get(effort, effort)
-        return config | {"thinkingLevel": "LOW" if is_pro and level == "minimal" else level.upper()}
+            return config | {
+                "thinkingBudget": budget if self.abilities.lowest_effort == "none" else max(budget, _SMALLEST_BUDGET)
+            }
+        level = self.abilities.effort(effort) or effort
+        return config | {"thinkingLevel": _LEVELS.get(level, level).upper()}
 
-    def _tool_config(self, choice: str) -> Json:
+    def _calling(self, choice: str) -> Json:
         if choice in _TOOL_MODES:
-            return {"functionCallingConfig": {"mode": _TOOL_MODES[choice]}}
-        names = [self.message_encoder.tool_name(choice)]
-        return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": names}}
+            return {"mode": _TOOL_MODES[choice]}
+        return {"mode": "ANY", "allowedFunctionNames": [self.message_encoder.tool_name(choice)]}
 
     def _tool(self, tool: Tool) -> bytes:
         name, schema = self.message_encoder.tool_name(tool.name), gemini_schema(tool_schema(tool.parameters))
         return to_json({"name": name, "description": tool.description, "parametersJsonSchema": schema})
+
+
+class GeminiClient(ContentClient):
+    """A model behind the Gemini API.
+
+    Args:
+        model: Such as `"gemini-4-hydrogen"`.
+        **settings: `api_key` (by default `GOOGLE_API_KEY`, or else `GEMINI_API_KEY`), `base_url` (without `/v1beta`,
+            by default `GOOGLE_GEMINI_BASE_URL`), `http_client`, `timeout`, `max_retries` and `headers`.
+    """
+
+    provider = "gcp.gemini"
+
+    def __init__(self, model: str, **settings: Unpack[ClientSettings]) -> None:
+        settings["api_key"] = settings.get("api_key") or environment("GOOGLE_API_KEY")
+        settings["base_url"] = settings.get("base_url") or environment("GOOGLE_GEMINI_BASE_URL")
+        super().__init__(model, _GEMINI.endpoint(settings))
+        collection = "tunedModels" if self.model.startswith("tunedModels/") else "models"
+        name = quote(self.model.removeprefix(f"{collection}/"), safe="")
+        self.model_path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"

@@ -5,7 +5,9 @@ from __future__ import annotations
 from base64 import b64decode
 
 from agent_pipeline import Audio, File, FinishReason, Image, Part, Reasoning, Text, ToolCall, Usage
-from agent_pipeline.kit.vendor import Json, ReportedError, ResponseReader, new_call_id, present
+from agent_pipeline.kit.vendor import PARAGRAPH_BREAK, Json, ReportedError, ResponseReader, new_call_id, present
+
+from .grounding import Grounding
 
 # The many reasons that are in neither of these all mean that something was blocked.
 _FINISH_REASONS: dict[str, FinishReason | None] = {"STOP": None, "MAX_TOKENS": "length", "CONTINUATION": "length"}
@@ -16,6 +18,7 @@ _FAILURES = {
     "TOO_MANY_TOOL_CALLS",
     "UNEXPECTED_TOOL_CALL",
 }
+_HOSTED_WORK = {"executableCode", "codeExecutionResult", "toolCall", "toolResponse"}
 
 
 class ContentReader(ResponseReader):
@@ -25,6 +28,7 @@ class ContentReader(ResponseReader):
         self._is_thought = False
         self._signature: str | None = None
         self._usage: Json = {}
+        self._grounding = Grounding()
 
     def read_body(self, body: Json) -> None:
         if body.keys().isdisjoint({"candidates", "promptFeedback", "usageMetadata"}):
@@ -45,11 +49,18 @@ class ContentReader(ResponseReader):
             if reason in _FAILURES:
                 raise ReportedError(f"The answer ended with {reason}. {candidate.get('finishMessage', '')}".strip())
             self.is_complete, self.finish_reason = True, _FINISH_REASONS.get(reason, "content_filter")
+            if reason == "CONTINUATION" and (token := candidate.get("continuationToken")):
+                self.continuation = {"continuationToken": token}
+        if grounding := candidate.get("groundingMetadata"):
+            self._grounding.add(grounding)
         updates: list[Part] = []
         for part in (candidate.get("content") or {}).get("parts") or ():
             if (text := part.get("text")) is None:
                 self._end_text()
                 self._parts += [_whole(part)] if part else []
+                if not _HOSTED_WORK.isdisjoint(part):
+                    self._parts.append(PARAGRAPH_BREAK)
+                    updates.append(PARAGRAPH_BREAK)
                 continue
             is_thought, signature = bool(part.get("thought")), part.get("thoughtSignature")
             if is_thought != self._is_thought or (signature and self._signature):
@@ -69,7 +80,7 @@ class ContentReader(ResponseReader):
 
     def parts(self) -> list[Part]:
         self._end_text()
-        return self._parts
+        return self._grounding.cite_in(self._parts)
 
     def usage(self) -> Usage:
         count = present(**self._usage).get

@@ -12,13 +12,14 @@ from agent_pipeline import (
     ChatResponse,
     IncompleteResponseError,
     Message,
+    ModelError,
     RawChatClient,
     Tool,
     ToolCall,
     Update,
     Usage,
 )
-from agent_pipeline.kit import PerProcess
+from agent_pipeline.kit import HostedTool, PerProcess
 
 from .engine import Engine, engine_for
 from .grammar import reply_grammar
@@ -58,6 +59,8 @@ class LocalClient(RawChatClient):
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call, and a second if the first reply guesses an id."""
         refuse_media(ctx.messages)
+        if hosted := [type(tool).__name__ for tool in ctx.tools if isinstance(tool, HostedTool)]:
+            raise ModelError(f"LocalClient has no {hosted[0]}, which runs at the vendor of a hosted model.")
         demanded = demanded_tools(ctx)
         first = await self._complete(ctx, demanded)
         if demanded or not (guess := first_guess(ctx, first.tool_calls)):

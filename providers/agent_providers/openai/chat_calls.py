@@ -37,10 +37,15 @@ class CallAssembler:
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments)
         call = self._find(call_id, index, name)
+        if call and arguments.lstrip().startswith("{") and call.is_whole():
+            if _repeats(call, call_id, name, arguments):
+                arguments = name = ""
+            elif call.arguments == ["{}"] and not name:  # That only held the place.
+                call.arguments = []
         if call is None or _begins_another(call, call_id, name, arguments):
             self._calls.append(call := _Call(call_id, index))
         call.id = call.id or call_id
-        if name != call.name:
+        if name and name != call.name:
             call.name = name if name.startswith(call.name) else call.name + name
         if arguments:
             call.arguments.append(arguments)
@@ -63,6 +68,12 @@ class CallAssembler:
             for call in self._calls
             if call.name or call.arguments
         ]
+
+
+def _repeats(call: _Call, call_id: str, name: str, arguments: str) -> bool:
+    """Some gateways end a call by sending it once more, whole. A server without ids may make two equal calls."""
+    may_repeat = not name or (name == call.name and ((call_id and call_id == call.id) or len(call.arguments) > 1))
+    return may_repeat and ToolCall.from_json("", "", arguments) == ToolCall.from_json("", "", "".join(call.arguments))
 
 
 def _begins_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:

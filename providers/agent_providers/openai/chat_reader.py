@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import groupby
 
-from agent_pipeline import FinishReason, Image, Part, Reasoning, Text, Usage
+from agent_pipeline import FinishReason, Image, Part, Reasoning, Text, ToolCall, Usage
 from agent_pipeline.kit.vendor import Json, ReportedError, ResponseReader, present
 
 from .chat_calls import CallAssembler
+from .platform import citations, token_usage
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     "length": "length",
@@ -19,9 +21,15 @@ _FAILURES = {"error", "insufficient_system_resource"}
 
 
 class ChatReader(ResponseReader):
-    """A whole body is read as a stream of one event."""
+    """A whole body is read as a stream of one event.
 
-    def __init__(self) -> None:
+    Args:
+        wants_one_answer: Whether further choices are a gateway's way to send the calls of the first, and no rivals.
+    """
+
+    def __init__(self, *, wants_one_answer: bool = True) -> None:
+        self._wants_one_answer = wants_one_answer
+        self._annotations: list[Json] = []
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._reasoning_field: str | None = None
@@ -29,14 +37,15 @@ class ChatReader(ResponseReader):
         self._signature: Json | None = None
         self._images: list[Image] = []
         self._has_choice = False
-        self._calls = CallAssembler()
+        self._calls_by_choice: defaultdict[int, CallAssembler] = defaultdict(CallAssembler)
         self._usage: Json = {}
 
     def read_body(self, body: Json) -> None:
-        choice = body["choices"][0]
-        message = choice.get("message") or {} if choice.get("finish_reason") else choice["message"]
-        calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
-        self.read_event(body | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]})
+        first, *others = body["choices"]
+        for number, choice in enumerate([first, *others]):
+            message = choice.get("message") or {} if choice.get("finish_reason") else choice["message"]
+            calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
+            self.read_event(body | {"choices": [choice | {"index": number, "delta": message | {"tool_calls": calls}}]})
 
     def read_done(self) -> None:
         self.is_complete, self.is_closed = self._has_choice, True
@@ -48,16 +57,27 @@ class ChatReader(ResponseReader):
         if groq.get("error"):
             raise ReportedError(groq["error"])
         self._usage = event.get("usage") or groq.get("usage") or self._usage
-        if not (choices := event.get("choices")) or choices[0].get("index"):
-            return []
-        self._has_choice = True
-        if reason := choices[0].get("finish_reason"):
-            if reason in _FAILURES:
-                raise ReportedError(choices[0].get("error") or f"The answer ended with the finish reason {reason!r}.")
-            self.is_complete = True
-            self.finish_reason = self.finish_reason or _FINISH_REASONS.get(reason)
         parts: list[Part] = []
-        delta = choices[0].get("delta") or {}
+        for choice in event.get("choices") or ():
+            number, delta = choice.get("index") or 0, choice.get("delta") or {}
+            if not number:
+                self._add_delta(delta, parts)
+            elif not self._wants_one_answer:
+                continue
+            for call in delta.get("tool_calls") or ():
+                self._calls_by_choice[number].add(call)
+            self._has_choice = True
+            if reason := choice.get("finish_reason"):
+                self._finish(reason, choice)
+        return parts
+
+    def _finish(self, reason: str, choice: Json) -> None:
+        if reason in _FAILURES:
+            raise ReportedError(choice.get("error") or f"The answer ended with the finish reason {reason!r}.")
+        self.is_complete = True
+        self.finish_reason = self.finish_reason or _FINISH_REASONS.get(reason)
+
+    def _add_delta(self, delta: Json, parts: list[Part]) -> None:
         if reasoning := delta.get(field := "reasoning_content") or delta.get(field := "reasoning"):
             self._add_reasoning(reasoning, field, parts)
         if content := delta.get("content"):
@@ -65,13 +85,11 @@ class ChatReader(ResponseReader):
         if refusal := delta.get("refusal"):
             self.finish_reason = "refusal"
             self._add_content(refusal, parts)
-        for call in delta.get("tool_calls") or ():
-            self._calls.add(call)
+        self._annotations += delta.get("annotations") or ()
         for image in delta.get("images") or ():  # OpenRouter's.
             self._images.append(Image.from_url(image["image_url"]["url"]))
         self._details += delta.get("reasoning_details") or ()  # OpenRouter's signatures.
         self._signature = delta.get("extra_content") or self._signature  # Gemini's.
-        return parts
 
     def _add_content(self, content: str | list[Json], parts: list[Part]) -> None:
         if isinstance(content, str):
@@ -95,16 +113,18 @@ class ChatReader(ResponseReader):
         replay = present(text_field=None if self._details else self._reasoning_field, fields=fields or None)
         parts: list[Part] = [Reasoning("".join(self._reasoning), replay)] if replay else []
         if self._text:
-            parts.append(Text("".join(self._text)))
-        return [*parts, *self._images, *self._calls.finished()]
+            parts.append(Text("".join(self._text), None, citations(self._annotations)))
+        calls: list[ToolCall] = []
+        for assembler in self._calls_by_choice.values():
+            calls += [call for call in assembler.finished() if call not in calls]
+        return [*parts, *self._images, *calls]
 
     def usage(self) -> Usage:
         usage = self._usage
         read = usage.get("prompt_tokens") or 0
         # Gemini leaves its thinking out of completion_tokens, but not out of the total.
         written = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - read)
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        return Usage(read, written, cached, (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+        return token_usage(read, written, usage.get("prompt_tokens_details"), usage.get("completion_tokens_details"))
 
 
 def _whole_details(pieces: list[Json]) -> list[Json]:

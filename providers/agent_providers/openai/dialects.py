@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, ClassVar
 
 import httpx
 
-from agent_pipeline.kit.vendor import WEB_IMAGES, MediaRules, MessageRules, Vendor
+from agent_pipeline.kit.vendor import WEB_IMAGES, Abilities, MediaRules, MessageRules, Vendor
 
 from .chat_writer import write
 from .platform import OPENAI
@@ -20,6 +21,23 @@ _RULES = MessageRules(
 _IMAGES_ONLY = MediaRules(WEB_IMAGES, WEB_IMAGES)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ChatAbilities(Abilities):
+    """What a model behind Chat Completions can do.
+
+    Attributes:
+        free_turns: Whether the roles may come in any order. The chat templates of some open models want one system
+            message at most, and then the user and the assistant in turn.
+    """
+
+    free_turns: bool = True
+
+    lessons: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        **Abilities.lessons,
+        r".*(roles must alternate|system message must be at the beginning|successive user)": {"free_turns": False},
+    }
+
+
 @dataclass(frozen=True)
 class Dialect:
     """One service's way with the API.
@@ -27,7 +45,7 @@ class Dialect:
     Attributes:
         provider: Its name in telemetry.
         stream_options: Whether it must be asked for the usage of a stream. Mistral refuses the question.
-        output_schemas: When it takes a schema for the answer.
+        models: Patterns of its models' names, each with the `ChatAbilities` in which they differ from the default.
         user_after_results: Whether a user may speak right after a tool.
     """
 
@@ -36,7 +54,7 @@ class Dialect:
     rules: MessageRules = _RULES
     token_limit: str = "max_completion_tokens"
     stream_options: bool = True
-    output_schemas: Literal["always", "without tools", "never"] = "always"
+    models: Sequence[tuple[str, Mapping[str, Any]]] = ()
     user_after_results: bool = True
 
 
@@ -47,13 +65,16 @@ DEEPSEEK = Dialect(
     # In thinking mode it refuses calls that come without reasoning, as another vendor's do.
     replace(_RULES, write=partial(write, beside_calls={"reasoning_content": ""}), media=_IMAGES_ONLY),
     token_limit="max_tokens",
-    output_schemas="never",
+    models=[
+        ("", {"output_schema": "never", "forced_tool_choice": False}),  # They think by default, which rules that out.
+        ("deepseek-chat", {"forced_tool_choice": True}),
+    ],
 )
 GROQ = Dialect(
     "groq",
     Vendor("Groq", "https://api.groq.com/openai/v1", "GROQ"),
     replace(_RULES, media=_IMAGES_ONLY),
-    output_schemas="without tools",
+    models=[("", {"output_schema": "without tools"})],
 )
 MISTRAL = Dialect(
     "mistral_ai",
@@ -68,7 +89,7 @@ OLLAMA = Dialect(
     Vendor("Ollama", "http://localhost:11434/v1", "OLLAMA", needs_key=False),
     replace(_RULES, media=MediaRules(WEB_IMAGES - {"image/gif"})),
     token_limit="max_tokens",
-    output_schemas="without tools",  # Its grammar would keep the model from calling them.
+    models=[("", {"output_schema": "without tools"})],  # Its grammar would keep the model from calling them.
 )
 OPENROUTER = Dialect("openrouter", Vendor("OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER"))
 _BY_ADDRESS = {httpx.URL(dialect.service.url).netloc: dialect for dialect in (DEEPSEEK, GROQ, MISTRAL, OPENROUTER)}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
 from agent_pipeline import ModelError
@@ -15,6 +16,7 @@ from .platform import openai_endpoint
 
 _MOST_TEXTS = 2048
 _MOST_TOKENS = 300_000
+_TOO_MANY = re.compile(r"batch|too many (inputs|texts)|(tokens|inputs|items) per request", re.IGNORECASE)
 _LARGEST_VECTOR = 256 * 1024  # 8,192 dimensions, from a server that ignores base64 and writes numbers.
 
 
@@ -24,10 +26,21 @@ class OpenAIEmbedder(Closing):
     Args:
         model: Such as `"text-embedding-3-small"`.
         dimensions: Shortens the vectors, where the model can.
+        batch_size: The most texts in one request. It is halved whenever the server refuses a request as too large.
         **settings: As for `OpenAIChatClient`.
     """
 
-    def __init__(self, model: str, *, dimensions: int | None = None, **settings: Unpack[ClientSettings]) -> None:
+    def __init__(
+        self,
+        model: str,
+        *,
+        dimensions: int | None = None,
+        batch_size: int = _MOST_TEXTS,
+        **settings: Unpack[ClientSettings],
+    ) -> None:
+        if not isinstance(batch_size, int) or batch_size < 1:
+            raise ValueError(f"batch_size={batch_size!r} must be a whole number from 1 up.")
+        self._batch_size = batch_size
         self.model = model
         self.name = f"openai:{model}/{dimensions}" if dimensions else f"openai:{model}"
         self._fields = present(model=model, dimensions=dimensions, encoding_format="base64")
@@ -37,7 +50,19 @@ class OpenAIEmbedder(Closing):
         """One vector for each text, in as many requests as the API's limits call for."""
         if isinstance(texts, str) or not all(texts):
             raise ValueError("embed() takes a list of texts, none of which is empty.")
-        return [vector for batch in _batches(texts) for vector in await self._embed(batch)]
+        vectors: list[list[float]] = []
+        size = self._batch_size
+        while len(vectors) < len(texts):
+            batch = _within_tokens(texts[len(vectors) : len(vectors) + size])
+            try:
+                vectors += await self._embed(batch)
+            except ModelError as error:
+                is_too_large = error.status == 413 or (error.status in (400, 422) and _TOO_MANY.search(str(error)))
+                if len(batch) == 1 or not is_too_large:
+                    raise
+                size = len(batch) // 2
+        self._batch_size = size  # Only now, since one text that is too long gets the same refusal at any size.
+        return vectors
 
     async def _embed(self, texts: list[str]) -> list[list[float]]:
         service = self._endpoint.service
@@ -64,18 +89,14 @@ class OpenAIEmbedder(Closing):
         await self._endpoint.aclose()
 
 
-def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
+def _within_tokens(texts: Sequence[str]) -> list[str]:
+    """As many of the first texts as one request may hold, and at least one."""
     tokens = 0
-    for text in texts:
-        most = len(text.encode(errors="replace"))  # A token is at least a byte.
-        if batch and (len(batch) == _MOST_TEXTS or tokens + most > _MOST_TOKENS):
-            yield batch
-            batch, tokens = [], 0
-        batch.append(text)
-        tokens += most
-    if batch:
-        yield batch
+    for count, text in enumerate(texts):
+        tokens += len(text.encode(errors="replace"))  # A token is at least a byte.
+        if count and tokens > _MOST_TOKENS:
+            return list(texts[:count])
+    return list(texts)
 
 
 def _vector(embedding: str | list[float]) -> list[float]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Unpack
 
-from agent_pipeline import ChatContext, Tool
+from agent_pipeline import ChatContext, CodeInterpreter, Tool, WebSearch
+from agent_pipeline.kit import HostedTool
 from agent_pipeline.kit.vendor import (
     WEB_IMAGES,
     ClientSettings,
@@ -18,6 +19,7 @@ from agent_pipeline.kit.vendor import (
     present,
     to_json,
 )
+from agent_pipeline.kit.vendor.json_schemas import asking_for
 
 from .platform import TOOL_MODES, answer_format, function, openai_endpoint
 from .responses_reader import ResponsesReader
@@ -39,23 +41,36 @@ class ResponsesClient(HttpChatClient):
     def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
         instructions, turns = self.message_encoder.encode(ctx)
+        tools, hosted = self.write_tools(ctx, _tool)
+        include = [] if "include" in self._denied else ["reasoning.encrypted_content"]
+        if hosted and any(isinstance(tool, CodeInterpreter) for tool in ctx.tools):
+            include.append("code_interpreter_call.outputs")
         fields: Json = {
             "model": self.model,
             "instructions": instructions or None,
             "store": False,
-            "include": None if "include" in self._denied else ["reasoning.encrypted_content"],
+            "include": include or None,
             "stream": True if ctx.emit else None,
             "temperature": options.temperature,
             "max_output_tokens": options.max_output_tokens,
             "tool_choice": _tool_choice(options.tool_choice) if ctx.tools else None,
         }
-        if effort := options.reasoning_effort:
+        if effort := self.abilities.effort(options.reasoning_effort):
             summary = None if effort == "none" or "summary" in self._denied else "auto"
             fields["reasoning"] = present(effort=effort, summary=summary)
-        if output := ctx.output_format:
+        if (output := ctx.output_format) and self.takes_schema(ctx):
             fields["text"] = {"format": {"type": "json_schema"} | answer_format(output)}
-        tools = [tool.encoded("openai/responses", _tool) for tool in ctx.tools]
-        return "responses", json_body(fields, options.extra, tools=tools, input=[turn.items for turn in turns])
+        elif output:
+            fields["instructions"] = asking_for(output.schema, instructions)
+        return "responses", json_body(fields, options.extra, tools=tools + hosted, input=[turn.items for turn in turns])
+
+    def hosted_tool(self, tool: HostedTool) -> Json:
+        if isinstance(tool, WebSearch):
+            filters = {"allowed_domains": tool.allowed_domains} if tool.allowed_domains else None
+            return present(type="web_search", filters=filters) | tool.extra
+        if isinstance(tool, CodeInterpreter):
+            return {"type": "code_interpreter", "container": {"type": "auto"}} | tool.extra
+        return super().hosted_tool(tool)
 
     def mend_request(self, ctx: ChatContext, complaint: str) -> ChatContext:
         self._denied |= {wish for wish, words in _WISHES.items() if words in complaint}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
 from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is_image, json_text, present
@@ -43,9 +44,11 @@ def _content(part: Text | Media) -> Json:
 
 def _assistant(parts: Sequence[Text | Reasoning | ToolCall]) -> list[Json]:
     """Reasoning is refused without the item that followed it, and the reverse. So all go back with ids, or none."""
-    while isinstance(parts[-1], Reasoning):
+    parts = [part for part in parts if not isinstance(part, Text) or part.vendor_data or part.text.strip()]
+    while parts and isinstance(parts[-1], Reasoning):
         parts = parts[:-1]
-    if any(isinstance(part, Reasoning) for part in parts) and all(part.vendor_data for part in parts):
+    followers = [after for part, after in pairwise(parts) if (part.vendor_data or {}).get("type") == "reasoning"]
+    if any(isinstance(part, Reasoning) for part in parts) and all(part.vendor_data for part in followers):
         return list(map(_as_received, parts))
     # DeepSeek takes nothing between the calls of one turn.
     texts = [part for part in parts if isinstance(part, Text)]
@@ -55,7 +58,9 @@ def _assistant(parts: Sequence[Text | Reasoning | ToolCall]) -> list[Json]:
 def _as_received(part: Text | Reasoning | ToolCall) -> Json:
     received = dict(part.vendor_data or {})
     if isinstance(part, Text):
-        content = [{"type": "output_text", "text": part.text, "annotations": []}]
+        if not received:
+            return _plain_message(part)
+        content = [{"type": "output_text", "text": part.text, "annotations": received.pop("annotations", [])}]
         return {"type": "message", "role": "assistant", "status": "completed", "content": content} | received
     return _call(part) | received if isinstance(part, ToolCall) else received
 

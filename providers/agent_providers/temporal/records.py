@@ -14,6 +14,7 @@ from agent_pipeline import (
     AgentError,
     AgentResponse,
     Charge,
+    Citation,
     Decision,
     Hit,
     Message,
@@ -165,7 +166,7 @@ def _response_from_dict(data: dict[str, Any]) -> AgentResponse:
         author=data.get("author"),
         charges=tuple(map(_charge_from_dict, data.get("charges", ()))),
         usage=Usage(**data["usage"]),
-        sources=tuple(Hit(**hit) for hit in data["sources"]),
+        sources=tuple((Hit if "document_id" in source else Citation)(**source) for source in data["sources"]),
     )
 
 

@@ -52,7 +52,8 @@ async def test_text_reasoning_and_usage(vendor, ask):
     response = await ask(Agent(vendor.client(), instructions="Be brief."), "hi")
     assert (response.text, response.finish_reason) == ("Grüß dich \u2028 🌞", "stop")
     assert response.messages[0].parts[0].text == "A greeting."
-    assert response.usage == Usage(10, 5, cached_tokens=4, reasoning_tokens=2)
+    writes = int("gemini" not in vendor.name)
+    assert response.usage == Usage(10, 5, cached_tokens=4, reasoning_tokens=2, cache_write_tokens=writes)
     assert "Be brief." in vendor.sent
 
 
