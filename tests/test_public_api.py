@@ -14,6 +14,7 @@ from tests.support.programs import run_python
 
 LISTING = Path(__file__).with_name("public_api.txt")
 PROVIDERS = "a2a anthropic azure code copilot copilot_studio gemini local mcp openai postgres temporal web"
+PROVIDERS += " bedrock vertex"
 MODULES = ["agent_pipeline", "agent_pipeline.testing", "openapi_plugins"]
 MODULES += [f"agent_pipeline.{name}" for name in ("kit", "kit.http", "kit.vendor", "kit.vendor.json_schemas", "stores")]
 MODULES += ["agent_pipeline.retrieval.sql", "agent_pipeline.retrieval.text"]

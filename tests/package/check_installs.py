@@ -54,7 +54,7 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
     megabytes = sum(file.stat().st_size for file in packages.rglob("*") if file.suffix != ".pyc") / 1e6
     print(f"{megabytes:.1f} MB")
     assert megabytes < 45
-    assert not {"openai", "anthropic", "google", "azure"} & {path.name for path in packages.iterdir()}
+    assert not {"openai", "anthropic", "google", "azure", "botocore"} & {path.name for path in packages.iterdir()}
 
     shutil.copy(Path(__file__).with_name("user_program.py"), tmp_path)
     with LightService() as lights:
