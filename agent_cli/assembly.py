@@ -43,6 +43,7 @@ _FLAGS: list[Callable[[Command], Command]] = [
         help="With more tools than this, offer only those that a request needs.",
         show_default=f"{_MOST_TOOLS['hosted']}, or {_MOST_TOOLS['local']} for a local model",
     ),
+    click.option("--code", is_flag=True, help="Let the model call the tools from Python code, run in a sandbox."),
     click.option("--agent", metavar="MODULE:OBJECT", help="Your own agent, or a class or function that makes it."),
     click.option("--store", type=click.Path(dir_okay=False, path_type=Path), help="The SQLite file for sessions."),
     click.option("--yes", "-y", is_flag=True, help="Make requests that change something without asking."),
@@ -58,6 +59,7 @@ class Assembly:
     documents: Path | None
     embeddings: bool
     max_tools: int | None
+    code: bool
     agent: str | None
     store: Path | None
     yes: bool
@@ -66,7 +68,7 @@ class Assembly:
         agent = _import_agent(self.agent) if self.agent else Agent(self.model or "local:")
         await resources.enter_async_context(agent)
         if not isinstance(agent, Agent):
-            if any((self.model, self.instructions, self.mcp, self.documents, self.store, self.apis.openapi)):
+            if any((self.model, self.instructions, self.mcp, self.documents, self.store, self.code, self.apis.openapi)):
                 raise click.UsageError(f"{self.agent} is not an Agent, so it takes no model, tools or documents.")
             return agent
         if self.agent and self.model:
@@ -86,7 +88,11 @@ class Assembly:
         embedder = self._embedder()
         if self.documents:
             providers.append(await retrieval_from(self.documents, DATA_FOLDER, embedder, resources))
-        if len(tools) > (self.max_tools or _MOST_TOOLS["local" if is_local else "hosted"]):
+        if self.code:
+            from agent_providers.code import CodeMode
+
+            providers.append(CodeMode([*agent.tools, *toolsets], embedder))
+        elif len(tools) > (self.max_tools or _MOST_TOOLS["local" if is_local else "hosted"]):
             terminal.note(f"There are {len(tools)} tools, so the model is offered those that a request needs.")
             providers.append(agent_pipeline.ToolSearch(tools, embedder=embedder))
         else:

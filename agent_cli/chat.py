@@ -46,6 +46,7 @@ def chat(prompt: str | None, assembly: Assembly, session: str | None, as_json: b
                 session or f"chat-{os.urandom(8).hex()}",
                 approve_all=assembly.yes,
                 shows_text=terminal.out.is_terminal and not as_json,
+                shows_inner_calls=assembly.code,
                 trace=trace,
             )
             agent = runner.run(assembly.build(resources, stored=bool(session)))

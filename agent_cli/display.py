@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import indent
 from typing import Self
 
 from markdown_it import MarkdownIt
@@ -42,11 +43,22 @@ class TurnDisplay:
     def add(self, part: Part | Progress) -> None:
         if isinstance(part, Text) and self._shows_text:
             self._pieces.append(part.text)
-        elif isinstance(part, ToolCall):
-            self._line(f"→ {part.name} {terminal.as_json(part.arguments)}", "cyan")
+        elif isinstance(part, ToolCall) and (code := _code_in(part)):
+            self._line(f"→ {part.name}", "cyan")
+            self._console().print(indent(terminal.harmless(code), "    "), soft_wrap=True)
+        else:
+            self._call_or_result(part)
+
+    def add_inner(self, part: Part | Progress) -> None:
+        """From within a call, such as the calls that code makes. An inner agent's text is not the answer."""
+        self._call_or_result(part, margin="  ")
+
+    def _call_or_result(self, part: Part | Progress, margin: str = "") -> None:
+        if isinstance(part, ToolCall):
+            self._line(f"→ {part.name} {terminal.as_json(part.arguments)}", "cyan", margin)
         elif isinstance(part, ToolResult):
             kinds = (item.text if isinstance(item, Text) else repr(item) for item in part.parts)
-            self._line(f"← {' '.join(kinds)}", "red" if part.is_error else "dim")
+            self._line(f"← {' '.join(kinds)}", "red" if part.is_error else "dim", margin)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Only the end of the text so far, since what has scrolled off the screen cannot be redrawn."""
@@ -66,13 +78,23 @@ class TurnDisplay:
             markdown, self._pieces = self._markdown(), []
             terminal.out.print(markdown)
 
-    def _line(self, text: str, style: str) -> None:
+    def _line(self, text: str, style: str, margin: str = "") -> None:
         self._finish_text()
-        line = terminal.one_line(text[:_LONGEST_LINE]) + ("…" if len(text) > _LONGEST_LINE else "")
-        console = self._live.console if terminal.aside.is_terminal else terminal.aside
-        console.print(
-            line, style=style, no_wrap=console.is_terminal, overflow="ellipsis", soft_wrap=not console.is_terminal
-        )
+        line = margin + terminal.one_line(text[:_LONGEST_LINE]) + ("…" if len(text) > _LONGEST_LINE else "")
+        if (console := self._console()).is_terminal:
+            console.print(line, style=style, no_wrap=True, overflow="ellipsis")
+        else:
+            console.print(line, style=style, soft_wrap=True)
+
+    def _console(self) -> Console:
+        return self._live.console if terminal.aside.is_terminal else terminal.aside
+
+
+def _code_in(call: ToolCall) -> str:
+    match call:
+        case ToolCall(name="run_python", arguments={"code": str(code), **others}) if not others:
+            return code.strip("\n")
+    return ""
 
 
 def _disarm(tokens: list[Token]) -> None:
