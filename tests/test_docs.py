@@ -7,15 +7,18 @@ A block of text with the title "Output" must be what the examples print.
 import ast
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.outside import ROOT
 from tests.support.programs import run_python
+from tests.support.tutorial import follow_tutorial
 
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTPUT = re.compile(r'^```text title="Output"\n(.*?)^```', re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```python" in page.read_text()]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if BLOCK.search(page.read_text())]
 RUNNER = """
 import ast, asyncio, inspect
 code = compile(open("page.py", encoding="utf-8").read(), "page.py", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
@@ -28,7 +31,6 @@ if inspect.iscoroutine(result):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_examples_run(page, model, tmp_path):
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
-    assert blocks
     for _, code in blocks:
         compile(code, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
     (tmp_path / "page.py").write_text("\n".join(code for skipped, code in blocks if not skipped), encoding="utf-8")
@@ -37,3 +39,7 @@ def test_the_examples_run(page, model, tmp_path):
     printed = run_python("-c", RUNNER, model=model, cwd=tmp_path)
     for output in OUTPUT.findall(page.read_text(encoding="utf-8")):
         assert output in printed
+
+
+def test_the_tutorial_prints_what_it_shows(model, tmp_path):
+    follow_tutorial(Path(sys.executable).parent, tmp_path, model)

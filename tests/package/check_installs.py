@@ -11,6 +11,7 @@ import pytest
 from samples.lights import LightService
 from tests.support.model_server import call
 from tests.support.outside import ROOT
+from tests.support.tutorial import follow_tutorial
 
 PYTHONS = os.environ.get("PYTHONS", sys.executable).split()
 TURN_OFF = call("lights-change_light_state", id=3, isOn=False)
@@ -74,6 +75,7 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
         done = run(programs / "agent-pipeline", *chat, env=os.environ | {"OPENAI_BASE_URL": model.url})
         assert (done.stdout, lights.lights[3]["isOn"]) == ("It is off.\n", False)
     if (source, versions) == ("wheel", "highest"):
+        follow_tutorial(programs, tmp_path, model)
         run(sys.executable, "-m", "mypy", "--strict", "--python-executable", programs / "python", "user_program.py")
         refusal = subprocess.run([programs / "agent-pipeline", "chat", "hi"], capture_output=True, text=True).stderr
         assert "'local' extra" in refusal
