@@ -74,6 +74,7 @@ nav:
       - copilot-studio.md
   - Look-up:
       - cli.md
+      - troubleshooting.md
       - faults.md
       - performance.md
       - migrating.md

@@ -41,5 +41,21 @@ def test_the_examples_run(page, model, tmp_path):
         assert output in printed
 
 
-def test_the_tutorial_prints_what_it_shows(model, tmp_path):
-    follow_tutorial(Path(sys.executable).parent, tmp_path, model)
+async def test_the_tutorial_prints_what_it_shows(model, tmp_path):
+    await follow_tutorial(Path(sys.executable).parent, tmp_path, model)
+
+
+def test_troubleshooting_quotes_messages_that_exist():
+    packages = "agent_pipeline", "openapi_plugins", "providers"
+    trees = [ast.parse(file.read_bytes()) for package in packages for file in (ROOT / package).rglob("*.py")]
+    messages = [
+        ast.unparse(node) if isinstance(node, ast.JoinedStr) else str(node.value)
+        for tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.JoinedStr | ast.Constant)
+    ]
+    quotes = re.findall(r"^### `(.+)`$", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    assert quotes
+    for quote in quotes:
+        pattern = re.compile(".*".join(re.escape(piece.strip()) for piece in quote.split("...") if piece))
+        assert any(map(pattern.search, messages)), quote

@@ -1,5 +1,6 @@
 """Each way to install does the main job outside the checkout. Only scripts/check-package runs this."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -75,7 +76,7 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
         done = run(programs / "agent-pipeline", *chat, env=os.environ | {"OPENAI_BASE_URL": model.url})
         assert (done.stdout, lights.lights[3]["isOn"]) == ("It is off.\n", False)
     if (source, versions) == ("wheel", "highest"):
-        follow_tutorial(programs, tmp_path, model)
+        asyncio.run(follow_tutorial(programs, tmp_path, model))
         run(sys.executable, "-m", "mypy", "--strict", "--python-executable", programs / "python", "user_program.py")
         refusal = subprocess.run([programs / "agent-pipeline", "chat", "hi"], capture_output=True, text=True).stderr
         assert "'local' extra" in refusal

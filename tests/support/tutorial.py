@@ -1,19 +1,16 @@
 """Follows the tutorial as a reader would: saves its files, types its commands, and compares what they print."""
 
+import asyncio
 import os
 import re
-import runpy
 import shlex
-import socket
 import subprocess
-import threading
-from contextlib import contextmanager
-
-import uvicorn
 
 from tests.support.model_server import call
 from tests.support.outside import ROOT
+from tests.support.peers.hosting import hosted
 
+ADDRESS = "http://127.0.0.1:8000"
 FILE = re.compile(r'^```python title="(.+?)"\n(.*?)^```', re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ([^\n]+)\n(.*?)(?=^\$ |^```)", re.MULTILINE | re.DOTALL)
 REPLIES = [
@@ -35,33 +32,21 @@ REPLIES = [
 ]
 
 
-@contextmanager
-def serving(app, listener):
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
-    thread = threading.Thread(target=server.run, args=([listener],))
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()
-
-
-def follow_tutorial(programs, folder, model):
+async def follow_tutorial(programs, folder, model):
     """`programs` is the folder with the install's `python` and `agent-pipeline`."""
     model.script(*REPLIES)
     own = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-test-key", "XDG_CONFIG_HOME": str(folder / "config")}
     settings = {"cwd": folder, "env": os.environ | own, "capture_output": True, "text": True}
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        page = (ROOT / "docs/index.md").read_text(encoding="utf-8").replace(":8000", f":{listener.getsockname()[1]}")
-        for name, code in FILE.findall(page):
-            (folder / name).write_text(code, encoding="utf-8")
-        lights = runpy.run_path(str(folder / "lights.py"))
-        with serving(lights["app"], listener):
-            for command, shown in COMMAND.findall(page):
-                program, *arguments = shlex.split(command)
-                typed = "y\n" if "? y\n" in shown else ""
-                done = subprocess.run([programs / program, *arguments], input=typed, **settings)
-                assert (done.returncode, done.stdout) == (0, shown.replace("? y\n", "? ")), done.stderr
+    page = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    files, lights = dict(FILE.findall(page)), {}
+    exec(files["lights.py"], lights)
+    async with hosted(lights["app"]) as url:
+        for name, code in files.items():
+            (folder / name).write_text(code.replace(ADDRESS, url), encoding="utf-8")
+        for command, shown in COMMAND.findall(page):
+            program, *arguments = shlex.split(command.replace(ADDRESS, url))
+            typed = "y\n" if "? y\n" in shown else ""
+            done = await asyncio.to_thread(subprocess.run, [programs / program, *arguments], input=typed, **settings)
+            assert (done.returncode, done.stdout) == (0, shown.replace("? y\n", "? ")), done.stderr
     assert not model.replies
     assert lights["is_on"]["porch"]
