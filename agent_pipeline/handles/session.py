@@ -13,7 +13,7 @@ from ..values.parts import Media, ToolCall
 from ..values.references import files_in, with_references
 from .state import State
 from .step_log import KEPT, Path, StepLog
-from .waiting import Mark, pending_calls, superseded
+from .waiting import SPENT_IDS_KEPT, Mark, pending_calls, superseded
 
 
 class HeldSession:
@@ -203,7 +203,9 @@ class HeldSession:
         if (calls, decisions) != (asked.get("calls", []), asked.get("decided", {})):
             if self.opening:
                 await self.save(())
-            await self.save_notes(asked=deepcopy({"calls": calls, "decided": decisions, "input": self._input_end()}))
+            spent = list(dict.fromkeys([*self.notes.get("spent", ()), *[call["id"] for call in calls]]))
+            asked = deepcopy({"calls": calls, "decided": decisions, "input": self._input_end()})
+            await self.save_notes(asked=asked, spent=spent[-SPENT_IDS_KEPT:])
 
     def _asked(self) -> Mapping[str, Any]:
         """What `save_pending` has noted. It lapses with the next input."""

@@ -10,7 +10,7 @@ from ..contracts.forks import PerProcess, at_fork, this_process
 from ..sessions.history import FORMAT, OWNER
 from ..sessions.in_memory import default_history
 from ..sessions.opening import hold_session, read_session
-from ..sessions.records import conversation_in
+from ..sessions.records import conversation_in, record_in
 from ..sessions.turns import take_turn
 from ..telemetry.content import as_json, is_captured_on
 from ..telemetry.span import SCOPE, Span
@@ -72,6 +72,7 @@ __all__ = [
     "operation",
     "output_format",
     "read_session",
+    "record_in",
     "refusal",
     "shortest_form",
     "take_turn",

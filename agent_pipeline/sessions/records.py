@@ -23,6 +23,7 @@ def as_row(record: Mapping[str, Any]) -> Message:
 
 
 def record_in(row: Message) -> Mapping[str, Any] | None:
+    """What a stored row holds if it is a record: changed `values`, or a `thread` with its `messages` or `notes`."""
     return None if row.parts else row.metadata.get(RECORD)
 
 

@@ -126,9 +126,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """Upsert the session and add the messages, exactly once, unless there is a `holder` who has lost the lease."""
 
     async def get_messages(self, session: str) -> Sequence[Message]:
-        statement = "SELECT message FROM agent_messages WHERE session = :session ORDER BY position"
-        rows = await self._query(statement, {"session": session}, lambda rows: [decode(text) for (text,) in rows])
-        return conversation_in(rows)
+        return conversation_in(await self.rows_from(session, 0))
 
     async def save_messages(self, session: str, messages: Sequence[Message]) -> None:
         if messages:
@@ -142,10 +140,11 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
         return await self._query(_LOAD, {"session": session}, read)
 
-    async def count_saved(self, session: str) -> int:
-        """How many messages and records a session holds. It is a cheap way to see whether a step was saved."""
-        statement = "SELECT length FROM agent_sessions WHERE id = :session"
-        return await self._query(statement, {"session": session}, lambda rows: int(rows[0][0]) if rows else 0)
+    async def rows_from(self, session: str, position: int) -> list[Message]:
+        """A session's messages and records as they are stored, without the first `position` of them."""
+        statement = "SELECT message FROM agent_messages WHERE session = :session AND position >= :n ORDER BY position"
+        values = {"session": session, "n": position}
+        return await self._query(statement, values, lambda rows: [decode(text) for (text,) in rows])
 
     async def save_state(self, session: str, state: Mapping[str, Any]) -> None:
         await self._write(session, (), state=encode(state), start=state.get("start", 0))

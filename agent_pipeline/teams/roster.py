@@ -43,6 +43,8 @@ class Roster:
                 raise TypeError(f"routes= takes a list for each member, as in {{{source!r}: [{targets!r}]}}.")
             if unknown := {source, *targets} - tools.keys():
                 raise ValueError(f"routes= names {min(unknown)!r}, who is no member. The members are: {list(tools)}.")
+        without_tools = [name for name, member in self.members.items() if not getattr(member, "takes_tools", True)]
+        routes = {**dict.fromkeys(without_tools, ()), **routes}
         self.transfers = {
             name: [tools[target] for target in dict.fromkeys(routes.get(name, tools)) if target != name]
             for name in tools

@@ -24,6 +24,9 @@ from agent_pipeline.kit import check_decisions, read_session
 from .approvals import APPROVALS, HAS_DECISIONS, read_decisions
 from .parts import data_in, data_under, read_parts
 
+CANCELLED_AT = "a2a_cancelled_at"
+"""The session's note of how long the conversation was when its pending calls were withdrawn."""
+
 
 async def with_message(
     ctx: AgentContext,
@@ -42,6 +45,8 @@ async def with_message(
         decisions = read_decisions(data_under(APPROVALS, message))
         # A call of a cancelled task must not run, even where the agent keeps its own list of what waits.
         check_decisions(dict.fromkeys(decisions, False), waiting)
+        if not waiting and await _was_cancelled(ctx, agent):  # A resumed workflow would ask for them again.
+            raise SessionError("This context's last task was cancelled. Send new input to go on.")
         return ctx.replace(approvals=decisions)
     if not (input := read_parts(message.parts)):
         raise AgentError("The message has no input. Send text, a file or data.")
@@ -65,6 +70,12 @@ async def _holds_decisions(
     assert ctx.session
     spent = (await read_session(agent.history, ctx.session, ctx.user)).notes.get("spent", ())
     return any(call_id in given for call_id in spent)
+
+
+async def _was_cancelled(ctx: AgentContext, agent: BaseAgent) -> bool:
+    assert ctx.session
+    session = await read_session(agent.history, ctx.session, ctx.user)
+    return bool(session.notes.get(CANCELLED_AT) == session.start + len(session.messages))
 
 
 def _as_answer(message: types.Message, question: PendingCall) -> Decision:

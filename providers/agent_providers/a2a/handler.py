@@ -20,6 +20,7 @@ from agent_pipeline.kit import hold_session
 from ..remote.history_bound import HistoryBound
 from ..remote.remote_turn import forget_pending
 from .approvals import read_pending
+from .caller_message import CANCELLED_AT
 from .executor import Executor, session_of
 
 _SECONDS_A_WAITING_TASK_STAYS_LOADED = 60
@@ -72,6 +73,7 @@ class TaskHandler(DefaultRequestHandler):
                     await held.save(())
                     await held.save_pending(())
                     await forget_pending(held)
+                    await held.save_notes(**{CANCELLED_AT: held.start + len(held.messages)})
 
     async def _end_outdated_tasks(self, waiting: Collection[str], context_id: str, context: ServerCallContext) -> None:
         """Cancel the tasks that ask only about calls which no longer wait, since no reply could complete them."""

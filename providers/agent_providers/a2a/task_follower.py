@@ -31,6 +31,7 @@ from agent_pipeline import (
 from agent_pipeline.kit import uninterrupted
 
 from ..remote.credentials import Credentials
+from ..remote.handover import is_handed_over
 from ..remote.remote_turn import RemoteTurn
 from .approvals import IS_REFUSAL
 from .reader import ENDED, FAILED, WAITING, TaskReader
@@ -76,8 +77,10 @@ class TaskFollower:
             following.result()
         except BaseException as error:
             self._turn.emit = None
-            if not isinstance(error, IncompleteResponseError):  # If the server is away, leave the task for resume().
-                await uninterrupted(self._cancel(following))
+            # Leave the task for resume() if the server is away, or if another worker goes on with this run.
+            is_moving = isinstance(error, asyncio.CancelledError) and is_handed_over.get()()
+            is_left = is_moving or isinstance(error, IncompleteResponseError)
+            await uninterrupted(self._stop_following(following) if is_left else self._cancel(following))
             raise
         await self._conclude()
 
@@ -144,11 +147,14 @@ class TaskFollower:
         context_id = self._reader.context_id or self._turn.conversation.get("context_id", "")
         await self._turn.remember(context_id=context_id, task_id=self._reader.task_id, **changes)
 
-    async def _cancel(self, following: asyncio.Task[None]) -> None:
+    async def _stop_following(self, following: asyncio.Task[None]) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._is_identified.wait(), _SECONDS_FOR_AN_ID)
         following.cancel()
         await asyncio.gather(following, return_exceptions=True)
+
+    async def _cancel(self, following: asyncio.Task[None]) -> None:
+        await self._stop_following(following)
         if self._reader.task_id and self._reader.status.state not in ENDED:
             try:
                 request = types.CancelTaskRequest(id=self._reader.task_id)

@@ -88,6 +88,9 @@ class Service(ABC):
 class RemoteAgent(BaseAgent):
     """The layers of every agent, around a service."""
 
+    takes_tools = False
+    """So a team offers it no tools with which to hand over."""
+
     def __init__(self, service: Service, **settings: Unpack[RemoteSettings]) -> None:
         for name in sorted(settings.keys() - RemoteSettings.__annotations__):
             reason = _WHY_NOT.get(name, f"the settings are {', '.join(RemoteSettings.__annotations__)}")

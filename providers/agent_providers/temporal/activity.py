@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from logging import getLogger
 from typing import Any
@@ -11,10 +12,11 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from agent_pipeline import AgentContext, BaseAgent, DecisionError, HeldSession
-from agent_pipeline.kit import hold_session
+from agent_pipeline.kit import hold_session, uninterrupted, work_done
 from agent_pipeline.stores import StoreError
 
-from .attempts import RunAttempt, WorkerStopping
+from ..remote.handover import is_handed_over
+from .attempts import RunAttempt, WorkerStopping, is_stopping
 from .lookup import find_workflow
 from .records import RUN_ID, Record, Records, as_agent_error
 from .workflow import ACTIVITY
@@ -65,16 +67,26 @@ class Runner:
         else:
             await self._take_over_from(last_run)
             ctx = ctx.replace(messages=record.input)
+        return await self._respond(record.without_error(), ctx)
+
+    async def _respond(self, record: Record, ctx: AgentContext) -> str:
+        """Run the agent, and put the outcome in the run's record."""
+        is_handed_over.set(is_stopping)
         try:
-            response = await self.agent.respond(ctx)
+            response = record.with_unreported(await self.agent.respond(ctx))
         except StoreError:
+            raise
+        except asyncio.CancelledError as error:
+            if used := work_done(error).all_charges():
+                with suppress(StoreError):
+                    await uninterrupted(self.records.update(replace(record, unreported=(*record.unreported, *used))))
             raise
         except Exception as error:
             if isinstance(error, DecisionError) and await self._ask_again(record, error):
                 return "needs_approval"
             await self.records.update(replace(record, error=as_agent_error(error)))
             raise
-        await self.records.update(replace(record, input=(), response=response, error=None))
+        await self.records.update(replace(record, input=(), response=response, unreported=()))
         return response.status
 
     async def _ask_again(self, record: Record, error: DecisionError) -> bool:

@@ -23,6 +23,12 @@ class WorkerStopping(asyncio.CancelledError):
     """Ends an attempt between two steps. It is a cancellation, so that no middleware takes it for a failure."""
 
 
+def is_stopping() -> bool:
+    """Whether this attempt ends because its worker does, and not because somebody has cancelled the run."""
+    details = activity.cancellation_details()
+    return activity.is_worker_shutdown() and not (details and details.cancel_requested)
+
+
 class RunAttempt:
     """Heartbeats carry the number of the last attempt that saved a step, and Temporal hands that to the next one."""
 

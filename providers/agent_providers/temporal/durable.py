@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from agent_pipeline import AgentError, AgentResponse, BaseAgent, Decision, DecisionError, Input, Message, SessionError
-from agent_pipeline.kit import as_messages, check_decisions, output_format, read_session
+from agent_pipeline.kit import as_messages, check_decisions, output_format, read_session, work_done
 from agent_pipeline.stores import SQLHistoryProvider
 
 from .activity import Runner
@@ -164,8 +164,10 @@ class DurableRun:
                     return self._with_output(record.response)
                 if has_ended:
                     if failure := ending.result():
-                        raise record.error or AgentError(f"Run {self.id!r} ended without an answer: {failure}")
-                    return AgentResponse((), status="cancelled")
+                        error = record.error or AgentError(f"Run {self.id!r} ended without an answer: {failure}")
+                        error.response = record.with_unreported(work_done(error))
+                        raise error
+                    return record.with_unreported(AgentResponse((), status="cancelled"))
                 if record.response and await self._records.waits(record) and await self._open_workflow():
                     if isinstance(record.error, DecisionError):
                         raise record.error
@@ -175,12 +177,16 @@ class DurableRun:
         finally:
             _discard(ending)
 
-    async def watch(self) -> AsyncIterator[Message]:
+    async def watch(self, *, nested: bool = False) -> AsyncIterator[Message]:
         """Yield each message that the run saves, from its first: the model's answers and the tools' results.
 
         It ends where `wait` returns, and raises what `wait` raises. Leaving it early does not stop the run.
+
+        Args:
+            nested: Also yield the messages of a workflow's steps and of agents that are used as tools. Those of one
+                step or call have the same `metadata["thread"]`.
         """
-        steps = StepReader(self._records.store, await self._records.get(self.id))
+        steps = StepReader(self._records.store, await self._records.get(self.id), nested=nested)
         waiting = asyncio.create_task(self.wait())
         pause = _FIRST_PAUSE
         try:

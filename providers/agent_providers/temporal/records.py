@@ -6,7 +6,7 @@ They are rows of `agent_records` in the history's database, and are deleted with
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -39,6 +39,7 @@ class Record:
 
     `round` goes up when the worker refuses a decision, which voids the decisions that were stored until then.
     `input` is dropped once the session holds it, and `input_length` stays.
+    `unreported` is what attempts have used that is in neither `response` nor `error`.
     """
 
     id: str
@@ -49,6 +50,17 @@ class Record:
     error: AgentError | None = None
     round: int = 0
     input_length: int = 1
+    unreported: Sequence[Charge] = ()
+
+    def without_error(self) -> Record:
+        """The record for a new attempt, which still owes the caller the usage of the one that failed."""
+        failed = work_done(self.error).all_charges() if self.error else ()
+        return replace(self, error=None, unreported=(*self.unreported, *failed))
+
+    def with_unreported(self, response: AgentResponse) -> AgentResponse:
+        """The response, with the usage of the attempts before it added."""
+        charges = (*self.unreported, *response.all_charges())
+        return response.replace(usage=sum((charge.usage for charge in charges), Usage()), charges=charges)
 
     @property
     def pending(self) -> Sequence[ToolCall]:
@@ -118,6 +130,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
     data: dict[str, Any] = {"id": record.id, "session": record.session, "user": record.user, "round": record.round}
     data["input"] = [message.to_dict() for message in record.input]
     data["input_length"] = record.input_length
+    data["unreported"] = [_charge_to_dict(charge) for charge in record.unreported]
     if record.response:
         data["response"] = _response_to_dict(record.response)
     if error := record.error:
@@ -140,7 +153,8 @@ def _from_dict(data: dict[str, Any]) -> Record:
     response = _response_from_dict(data["response"]) if "response" in data else None
     input = [Message.from_dict(message) for message in data["input"]]
     round, input_length = data.get("round", 0), data.get("input_length", len(input) or 1)
-    return Record(data["id"], data["session"], data["user"], input, response, error, round, input_length)
+    unreported = tuple(map(_charge_from_dict, data.get("unreported", ())))
+    return Record(data["id"], data["session"], data["user"], input, response, error, round, input_length, unreported)
 
 
 def _response_to_dict(response: AgentResponse) -> dict[str, Any]:

@@ -3,33 +3,49 @@
 from __future__ import annotations
 
 from agent_pipeline import Message
-from agent_pipeline.kit import read_session
+from agent_pipeline.kit import conversation_in, record_in
 from agent_pipeline.stores import SQLHistoryProvider
 
 from .records import RUN_ID, Record
 
 
 class StepReader:
-    def __init__(self, store: SQLHistoryProvider, record: Record) -> None:
+    """With `nested`, it also reads the session's threads: a workflow's steps, and agents that are used as tools."""
+
+    def __init__(self, store: SQLHistoryProvider, record: Record, *, nested: bool) -> None:
         self._store = store
         self._record = record
-        self._rows_seen = self._messages_seen = 0
-        self._is_past_input = False
+        self._nested = nested
+        self._rows_seen = self._messages_seen = self._inputs_seen = 0
 
     async def read_new(self) -> list[Message]:
         """The messages that the run has saved since the last call, without its input."""
-        record = self._record
-        if (rows := await self._store.count_saved(record.session)) == self._rows_seen:
-            return []
-        session = await read_session(self._store, record.session, record.user)
-        if session.start > self._messages_seen:  # A summary stands for messages that we have not read.
-            await session.load_all()
-        new = session.messages[self._messages_seen - session.start :]
-        self._rows_seen, self._messages_seen = rows, self._messages_seen + len(new)
-        steps = [message for message in new if message.metadata.get(RUN_ID) == record.id]
-        if steps and not self._is_past_input:
-            # The input is saved as a whole, after the results that close the calls of an earlier run.
-            self._is_past_input = True
-            closing = next((index for index, message in enumerate(steps) if message.role != "tool"), 0)
-            return steps[closing + record.input_length :]
+        rows = await self._store.rows_from(self._record.session, self._rows_seen)
+        self._rows_seen += len(rows)
+        readable = iter(await self._decoded(conversation_in(rows)))
+        steps: list[Message] = []
+        for row in rows:
+            is_ours = row.metadata.get(RUN_ID) == self._record.id
+            if (record := record_in(row)) is None:
+                message = next(readable)
+                steps += [message] if is_ours and self._is_past_input(message) else []
+            elif is_ours and self._nested:
+                inner = map(Message.from_dict, record.get("messages", ()))
+                steps += [message.with_metadata(thread=record["thread"]) for message in inner]
         return steps
+
+    async def _decoded(self, messages: list[Message]) -> list[Message]:
+        """A store that rewrites what it saves, as by encrypting it, undoes that only in its `get_messages`."""
+        start, self._messages_seen = self._messages_seen, self._messages_seen + len(messages)
+        if not (messages and self._store.encodes_messages):
+            return messages
+        view = (await self._store.overridden_view(self._record.session) or [])[start : self._messages_seen]
+        return view if len(view) == len(messages) else messages
+
+    def _is_past_input(self, message: Message) -> bool:
+        """A run's first messages are the results that close the calls of an earlier run, and then its input."""
+        if self._inputs_seen == self._record.input_length:
+            return True
+        if self._inputs_seen or message.role != "tool":
+            self._inputs_seen += 1
+        return False

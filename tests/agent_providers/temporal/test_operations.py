@@ -16,8 +16,10 @@ from agent_pipeline import Agent, Answer, ModelError, SessionError, ToolCall
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.a2a import A2AAgent, A2AServer
 from agent_providers.temporal import DurableAgent
+from tests.agent_providers.a2a.test_agent import remark
 from tests.agent_providers.a2a.test_questions import NAME, retell
 from tests.agent_providers.temporal.test_runs import name, pay
+from tests.support.peers.a2a_server import a2a_peer
 from tests.support.peers.hosting import until
 from tests.support.services import free_port
 
@@ -102,6 +104,33 @@ async def test_a_remote_agent_is_tried_until_its_server_is_up_and_its_question_i
             [question] = (await run.wait()).pending
             await run.approve({question.id: Answer("Ada")})
             assert (await run.wait()).text == "Go | Ada"
+
+
+@pytest.mark.parametrize("why", ["the worker stops", "the run is cancelled"])
+async def test_a_remote_task_outlasts_a_worker_but_not_its_run(client, history, why):
+    may_finish, queue = asyncio.Event(), uuid4().hex
+
+    async def work(context, task):
+        await task.start_work()
+        await may_finish.wait()
+        await task.complete(remark(task, "Done"))
+
+    async def is_known():
+        return bool((await history.get_session("s")).state)
+
+    async with a2a_peer(work) as peer:
+        agent = DurableAgent(A2AAgent(peer.url, history=history), client, task_queue=queue)
+        async with agent.worker(graceful_shutdown_timeout=timedelta(0)):
+            run = await agent.start("Go", session="s")
+            while not await is_known():
+                await asyncio.sleep(0.01)
+            if why == "the run is cancelled":
+                await run.cancel()
+                await run.wait()
+        may_finish.set()
+        async with agent.worker():
+            outcome = (await run.wait()).text, len(peer.requests), len(peer.cancelled)
+    assert outcome == (("Done", 1, 0) if why == "the worker stops" else ("", 1, 1))
 
 
 async def test_a_workflow_of_the_first_release_replays(make):

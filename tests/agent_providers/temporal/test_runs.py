@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 
@@ -10,17 +11,21 @@ from agent_pipeline import (
     Agent,
     Answer,
     Approve,
+    ChatResponse,
     DecisionError,
     Message,
     ModelError,
     Prices,
     Refuse,
     SessionError,
+    SQLiteHistoryProvider,
     ToolCall,
     ToolContext,
+    Usage,
     tool,
 )
 from agent_pipeline.testing import ScriptedClient
+from agent_providers.temporal import DurableAgent
 from tests.agent_providers.a2a.test_questions import NAME, PAY, SEAT, Seat, retell
 
 
@@ -91,6 +96,36 @@ async def test_usage_by_model_and_cost_reach_the_caller(make):
     assert (tokens, response.cost) == ({"scripted": 5, "small": 2}, Decimal("5.5"))
 
 
+@pytest.mark.parametrize("ending", ["completed", "failed", "cancelled"])
+async def test_the_cost_covers_the_attempts_that_ended_without_an_answer(make, ending):
+    is_hanging = asyncio.Event()
+
+    async def hang() -> None:
+        is_hanging.set()
+        await asyncio.Event().wait()
+
+    def costing_a_dollar(part):
+        return ChatResponse([Message("assistant", part)], usage=Usage(1, 0))
+
+    look, last = costing_a_dollar(ToolCall("1", "look", {})), ToolCall("2", "hang", {})
+    rest = {
+        "completed": [costing_a_dollar("Done")],
+        "failed": [look, ModelError("No.", status=400)],
+        "cancelled": [costing_a_dollar(last)],
+    }
+    agent = make(look, ModelError("Away.", status=503), *rest[ending], prices=Prices(1_000_000, 0), tools=[hang])
+    async with agent.worker():
+        run = await agent.start("Go", session="s")
+        if ending == "cancelled":
+            await is_hanging.wait()
+            await run.cancel()
+        try:
+            response = await run.wait()
+        except ModelError as error:
+            response = error.response
+    assert (response.status, response.usage, response.cost) == (ending, Usage(2, 0), 2)
+
+
 @pytest.mark.parametrize("level", ["middleware", "chat_middleware", "function_middleware"])
 async def test_an_agent_that_a_middleware_runs_without_the_session_sees_nothing_of_it(make, history, level):
     judge = Agent(ScriptedClient(retell, repeat=True), context_providers=[history])
@@ -147,3 +182,21 @@ async def test_a_watcher_gets_the_steps_and_then_the_error(make):
             async for step in (await agent.start("Go", session="s")).watch():
                 steps.append(told(step))
     assert steps == ["look", "seen"]
+
+
+async def test_a_watcher_reads_what_an_encoding_store_has_saved(client, tmp_path):
+    def mirrored(messages):
+        return [message.with_parts([message.text[::-1]]) if message.text else message for message in messages]
+
+    class Mirror(SQLiteHistoryProvider):
+        async def save_messages(self, session, messages):
+            await super().save_messages(session, mirrored(messages))
+
+        async def get_messages(self, session):
+            return mirrored(await super().get_messages(session))
+
+    model = Agent(ScriptedClient("First", "Second"), context_providers=[Mirror(tmp_path / "mirror.db")])
+    agent = DurableAgent(model, client, task_queue=uuid4().hex)
+    async with agent.worker():
+        for expected in ("First", "Second"):
+            assert [step.text async for step in (await agent.start("Go", session="s")).watch()] == [expected]
