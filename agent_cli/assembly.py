@@ -16,6 +16,7 @@ import click
 
 import agent_pipeline
 from agent_pipeline import Agent, BaseAgent, Embedder, InMemoryHistoryProvider, Tool
+from agent_pipeline.kit import HostedTool
 
 from . import terminal
 from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
@@ -91,7 +92,8 @@ class Assembly:
         if self.code:
             from agent_providers.code import CodeMode
 
-            providers.append(CodeMode([*agent.tools, *toolsets], embedder))
+            own = [tool for tool in agent.tools if not isinstance(tool, HostedTool)]
+            providers.append(CodeMode([*own, *toolsets], embedder))
         elif len(tools) > (self.max_tools or _MOST_TOOLS["local" if is_local else "hosted"]):
             terminal.note(f"There are {len(tools)} tools, so the model is offered those that a request needs.")
             providers.append(agent_pipeline.ToolSearch(tools, embedder=embedder))

@@ -6,6 +6,8 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 from agent_pipeline import (
@@ -27,11 +29,25 @@ from .signatures import function_name
 
 _AT_ONCE = 100
 _LINGER_PER_OPEN_CALL = 1e-5
+_FAILURES_NAMED = 5
 
 
 class _Request(NamedTuple):
     tool: Tool
     arguments: dict[str, Any]
+
+
+@dataclass
+class Ledger:
+    """What the code has asked for so far. `size` counts the bytes of arguments and results."""
+
+    last_number: int = 0
+    calls: int = 0
+    size: int = 0
+    unstarted: dict[int, _Request | float] = field(default_factory=dict)
+    succeeded: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
+    first_failures: list[str] = field(default_factory=list)
 
 
 class OpenCalls:
@@ -46,20 +62,17 @@ class OpenCalls:
         self.deadline = time.monotonic() + bounds.timeout
         self.error: Exception | None = None
         self._context, self._bounds = context, bounds
-        self._count = self._call_count = self._size = 0
-        self._unstarted: dict[int, _Request | float] = {}
+        self.ledger = Ledger()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._sleeping: set[int] = set()
-        self._waiting: dict[int, Iterable[PendingCall]] = {}
+        self._waiting: dict[int, tuple[_Request | float, Iterable[PendingCall]]] = {}
         self._ended: dict[int, ToolResult] = {}
-        self._succeeded: Counter[str] = Counter()
-        self._failed: Counter[str] = Counter()
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._changed = asyncio.Event()
 
     def add_call(self, tool: Tool, arguments: dict[str, Any], size: int) -> int:
-        self._call_count += 1
-        if self._call_count > self._bounds.max_calls:
+        self.ledger.calls += 1
+        if self.ledger.calls > self._bounds.max_calls:
             raise CodeStopped(f"It may make at most {self._bounds.max_calls:,} calls.")
         self._hold(size)
         return self._add(_Request(tool, arguments))
@@ -69,14 +82,14 @@ class OpenCalls:
         return number
 
     def _add(self, request: _Request | float) -> int:
-        self._count += 1
-        self._unstarted[self._count] = request
-        return self._count
+        self.ledger.last_number += 1
+        self.ledger.unstarted[self.ledger.last_number] = request
+        return self.ledger.last_number
 
     def _hold(self, size: int) -> None:
         """Arguments and results stay in the host's memory, with the session."""
-        self._size += size
-        if self._size > (most := self._bounds.max_memory // 2):
+        self.ledger.size += size
+        if self.ledger.size > (most := self._bounds.max_memory // 2):
             raise CodeStopped(f"The arguments and results of its calls may total at most {most:,} bytes.")
 
     def check_time(self, seconds_ahead: float = 0) -> None:
@@ -85,21 +98,21 @@ class OpenCalls:
 
     async def replayed(self, number: int) -> ToolResult:
         """The saved outcome of one that has ended before."""
-        request = self._unstarted.pop(number)
+        request = self.ledger.unstarted.pop(number)
         self._sleeping.discard(number)
         return await self._call(number, request) if isinstance(request, _Request) else ToolResult("", None)
 
     @property
     def has_unstarted_calls(self) -> bool:
-        return any(isinstance(request, _Request) for request in self._unstarted.values())
+        return any(isinstance(request, _Request) for request in self.ledger.unstarted.values())
 
     def start(self) -> None:
-        for number, request in self._unstarted.items():
+        for number, request in self.ledger.unstarted.items():
             if isinstance(request, _Request):
                 _check_decision(request.tool, self._context.decisions.get(_key(number)))
-        for number, request in self._unstarted.items():
+        for number, request in self.ledger.unstarted.items():
             self._running[number] = asyncio.create_task(self._carry_out(number, request))
-        self._unstarted = {}
+        self.ledger.unstarted = {}
 
     async def _carry_out(self, number: int, request: _Request | float) -> None:
         try:
@@ -112,7 +125,7 @@ class OpenCalls:
                     self.check_time()
                     self._ended[number] = await self._call(number, request)
         except Suspended as suspended:
-            self._waiting[number] = suspended.pending
+            self._waiting[number] = request, suspended.pending
         except Exception as error:
             self.error = error if self.error is None or isinstance(self.error, CodeStopped) else self.error
         finally:
@@ -125,7 +138,11 @@ class OpenCalls:
         if not request.tool.is_prepared:
             await asyncio.to_thread(request.tool.prepare)
         result = await self._context.invoker.call(*request, self._context, key=_key(number))
-        (self._failed if result.is_error else self._succeeded)[function_name(request.tool)] += 1
+        name, ledger = function_name(request.tool), self.ledger
+        (ledger.failed if result.is_error else ledger.succeeded)[name] += 1
+        if result.is_error and len(ledger.first_failures) < _FAILURES_NAMED:
+            arguments = ", ".join(f"{key}={repr(value)[:40]}" for key, value in request.arguments.items())
+            ledger.first_failures.append(f"{name}({arguments[:200]}): {shorten(result.text[:1000], 200)}")
         self._hold(size_of(result))
         return result
 
@@ -155,19 +172,28 @@ class OpenCalls:
             await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
 
     def pending(self) -> list[PendingCall]:
-        return [call for number in sorted(self._waiting) for call in self._waiting[number]]
+        return [call for number in sorted(self._waiting) for call in self._waiting[number][1]]
 
-    def unseen_failures(self) -> list[str]:
+    def paused(self) -> Ledger:
+        """The ledger as a replay would leave it, once all open calls wait for a person."""
+        return replace(self.ledger, unstarted={number: self._waiting[number][0] for number in sorted(self._waiting)})
+
+    @property
+    def has_unseen_failures(self) -> bool:
         """Of calls that ended after the code had, as the rest of a `gather` does once one call has failed."""
-        return [result.text for result in self._ended.values() if result.is_error]
+        return any(result.is_error for result in self._ended.values())
 
     def account(self) -> str:
         """What the model must know of code that has failed, so that it does not have the work done twice."""
-        return " ".join(
+        lines = [
             f"Calls that {words}: {', '.join(f'{name} ({count})' for name, count in counts.items())}."
-            for words, counts in (("succeeded and are not undone", self._succeeded), ("failed", self._failed))
+            for words, counts in (
+                ("succeeded and are not undone", self.ledger.succeeded),
+                ("failed", self.ledger.failed),
+            )
             if counts
-        )
+        ]
+        return "\n".join([*lines, *(f"- {failure}" for failure in self.ledger.first_failures)])
 
 
 def _key(number: int) -> str:

@@ -40,6 +40,11 @@ def size_of(result: ToolResult) -> int:
     return len(result.text) + sum(len(part.data or b"") for part in result.parts if isinstance(part, Media))
 
 
+def size_when_parsed(text: str) -> int:
+    """Of JSON. `{},` is three characters, and takes far more as an object."""
+    return len(text) + _BYTES_PER_VALUE * sum(map(text.count, ",[{"))
+
+
 def arguments_as_json(arguments: Any) -> str:
     """Raises `ValueError` for what JSON cannot hold."""
     return json.dumps(json_value(from_code(arguments)), allow_nan=False)

@@ -7,6 +7,7 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from hashlib import blake2s
 from typing import Any
@@ -24,7 +25,8 @@ from agent_pipeline import DecisionError, LimitError, Suspended, Tool, ToolConte
 
 from .bounds import Bounds, CodeStopped
 from .calls import OpenCalls
-from .crossing import arguments_as_json, for_code, from_code
+from .checkpoints import FEWEST_CALLS, Checkpoint, Checkpoints
+from .crossing import arguments_as_json, for_code, from_code, size_when_parsed
 from .replay import ReplayLog
 from .sandbox import CALL, Sandbox, explain, open_sandbox
 
@@ -35,12 +37,15 @@ _ROOM_FOR_CUT_NOTE = 100
 class Execution:
     """After a pause or a crash, a new one runs the code from the top, and takes what has happened from the log."""
 
-    def __init__(self, code: str, functions: Mapping[str, Tool], bounds: Bounds, context: ToolContext) -> None:
-        if context.run is None or context.invoker is None:
-            raise ToolError("Code can run only within an agent's run.")
+    _sandbox: Sandbox
+
+    def __init__(
+        self, code: str, functions: Mapping[str, Tool], bounds: Bounds, checkpoints: Checkpoints, context: ToolContext
+    ) -> None:
+        assert context.run is not None
         self._code, self._bounds, self._context, self._loop = code, bounds, context, context.run.loop
         self._functions = {name: functions[name] for name in re.findall(r"\w+", code) if name in functions}
-        self._log = ReplayLog(context.steps)
+        self._log, self._checkpoints = ReplayLog(context.steps), checkpoints
         self._calls = OpenCalls(context, bounds)
         self._futures: dict[int, int] = {}  # The sandbox's id for each of our numbers.
         self._woke_at = 0.0
@@ -48,24 +53,40 @@ class Execution:
     async def run(self) -> str:
         """What the model reads. Raises `ToolError` if the code failed, and `Suspended` if it waits for a person."""
         try:
-            async with open_sandbox(self._bounds, seed=self._context.idempotency_key) as sandbox:
+            async with AsyncExitStack() as stack:
+                step = await self._open(stack)
                 try:
-                    ending, has_failed = await self._to_the_end(sandbox)
+                    ending, has_failed = await self._to_the_end(step)
                 except Exception as error:
                     ending, has_failed = await self._stop(error), True
         finally:
             await self._calls.cancel()
         if has_failed:
-            raise ToolError(self._with_printed(sandbox, f"{ending}\n{self._calls.account()}".strip()))
-        return self._with_printed(sandbox, ending) or "The code ran. It printed nothing, and ended in no expression."
+            raise ToolError(self._with_printed(f"{ending}\n{self._calls.account()}".strip()))
+        return self._with_printed(ending) or "The code ran. It printed nothing, and ended in no expression."
 
-    async def _to_the_end(self, sandbox: Sandbox) -> tuple[str, bool]:
+    async def _open(self, stack: AsyncExitStack) -> AsyncSnapshot | None:
+        """Open the sandbox. Returns the step at which the code paused, or `None` if it must run from the top."""
+        seed = self._context.idempotency_key
+        if checkpoint := self._checkpoints.take(self._log.last_pause):
+            self._sandbox = await stack.enter_async_context(open_sandbox(self._bounds, seed))
+            with suppress(MontyError):  # Loading takes more memory than the code had.
+                step = await self._sandbox.restore(checkpoint.sandbox)
+                self._calls.ledger, self._futures = checkpoint.ledger, checkpoint.futures
+                self._log.replay_from(checkpoint.batches)
+                return step
+        self._sandbox = await stack.enter_async_context(open_sandbox(self._bounds, seed))
+        self._log.replay_from(0)
+        return None
+
+    async def _to_the_end(self, step: AsyncSnapshot | None) -> tuple[str, bool]:
         try:
-            step = await sandbox.start(self._code, self._functions)
+            step = step or await self._sandbox.start(self._code, self._functions)
             while not isinstance(step, MontyComplete):
                 step = await self._answer(step)
             lines, has_failed = _shown(step.output), False
-            lines += [f"A call of {name} was never awaited, so it did not run." for name in await sandbox.not_awaited()]
+            skipped = await self._sandbox.not_awaited()
+            lines += [f"A call of {name} was never awaited, so it did not run." for name in skipped]
         except MontyError as error:
             lines, has_failed = [explain(error)], True
         if self._log.is_replaying:
@@ -74,9 +95,11 @@ class Execution:
         await self._calls.finish()
         if self._calls.error:
             raise self._calls.error
-        await self._pause_if_calls_wait()
-        if failures := self._calls.unseen_failures():
-            lines.append(f"{len(failures)} more of its calls failed after it had ended. The first: {failures[0][:500]}")
+        if pending := self._calls.pending():
+            await self._log.save()
+            raise Suspended(pending)
+        if self._calls.has_unseen_failures and not has_failed:
+            lines += ["Some of its calls failed after it had ended.", self._calls.account()]
         return "\n".join(lines), has_failed
 
     async def _stop(self, error: Exception) -> str:
@@ -116,7 +139,8 @@ class Execution:
             case _:
                 return await step.resume({"exception": TypeError("The function takes keywords only, as in f(x=1).")})
         self._log.expect("call", [name, blake2s(arguments.encode(), digest_size=8).hexdigest()])
-        self._futures[self._calls.add_call(self._functions[name], json.loads(arguments), len(arguments))] = step.call_id
+        number = self._calls.add_call(self._functions[name], json.loads(arguments), size_when_parsed(arguments))
+        self._futures[number] = step.call_id
         return await step.resume({"future": ...})
 
     async def _answer_for_system(self, step: AsyncFunctionSnapshot) -> AsyncSnapshot:
@@ -148,8 +172,11 @@ class Execution:
             return {number: await self._calls.replayed(number) for number in self._log.recall("ended")}
         await self._start_calls()
         if not (ended := await self._calls.next_ended()):
-            await self._pause_if_calls_wait()
-            raise CodeStopped("Its tasks wait for each other.")
+            if not (pending := self._calls.pending()):
+                raise CodeStopped("Its tasks wait for each other.")
+            await self._log.save_pause()
+            await self._keep_checkpoint()
+            raise Suspended(pending)
         self._log.note("ended", list(ended))
         return ended
 
@@ -158,18 +185,19 @@ class Execution:
             await self._log.save()
         self._calls.start()
 
-    async def _pause_if_calls_wait(self) -> None:
-        if pending := self._calls.pending():
-            await self._log.save()
-            raise Suspended(pending)
+    async def _keep_checkpoint(self) -> None:
+        if self._calls.ledger.calls >= FEWEST_CALLS:
+            with suppress(MontyError):  # The code has left no memory for the copy.
+                copy, ledger = await self._sandbox.copy(), self._calls.paused()
+                self._checkpoints.keep(self._log.last_pause, Checkpoint(copy, ledger, self._futures, self._log.batches))
 
-    def _with_printed(self, sandbox: Sandbox, ending: str) -> str:
+    def _with_printed(self, ending: str) -> str:
         """If the two are too long together, the printed text is cut, so that an error at the end is still read."""
-        printed = "".join(sandbox.printed)
+        printed, length = "".join(self._sandbox.printed), self._sandbox.printed_length
         if (limit := self._context.result_chars) is not None and len(printed) + len(ending) > limit:
             printed = printed[: max(limit - len(ending) - _ROOM_FOR_CUT_NOTE, limit // 4)]
-        if len(printed) < sandbox.printed_length:
-            printed += f"\n[Cut: the code printed {sandbox.printed_length:,} characters. Print less.]"
+        if len(printed) < length:
+            printed += f"\n[Cut: the code printed {length:,} characters. Print less.]"
         return "\n".join(filter(None, [printed.removesuffix("\n"), ending]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from weakref import WeakKeyDictionary
 
 from agent_pipeline import (
     ChatContext,
@@ -12,24 +13,27 @@ from agent_pipeline import (
     FunctionTool,
     Tool,
     ToolContext,
+    ToolError,
     ToolSearch,
     ToolSource,
 )
-from agent_pipeline.kit import as_tools, is_toolset
+from agent_pipeline.kit import HostedTool, as_tools, is_toolset
 
 from .bounds import Bounds
+from .checkpoints import Checkpoints
 from .execution import Execution
 from .signatures import by_function_name, definition, mention
 
 _MATCHES = 6
+_SANDBOXES_PER_RUN = 3
 _ROOM_FOR_BEST_MATCH, _ROOM_FOR_DETAILS = 800, 4000
 _DESCRIPTION = """\
 Run Python in a sandbox. You read only what it prints and its last expression. No variable outlasts a run.
 {where} are predefined and async: `await f(x=1)`, keywords only, also in asyncio.gather. \
 They return plain dicts and lists, or raise RuntimeError.
-Missing: files, environment, network, yield, del, exception subclasses, gather(return_exceptions=), \
-and modules (such as operator, io, uuid) other than asyncio, base64, collections, csv, datetime, decimal, functools, \
-itertools, json, math, random, re, statistics, time, typing."""
+Missing: files, environment, network, yield, del, async with, exception subclasses, gather(return_exceptions=), \
+Semaphore, wait_for, and modules (such as operator, io, uuid) other than asyncio, base64, collections, csv, datetime, \
+decimal, functools, itertools, json, math, random, re, statistics, time, typing."""
 
 
 class CodeMode(ContextProvider):
@@ -59,9 +63,13 @@ class CodeMode(ContextProvider):
         max_memory: int = 200_000_000,
     ) -> None:
         sources = list(tools) if isinstance(tools, Iterable) else [tools]
+        if hosted := [type(source).__name__ for source in sources if isinstance(source, HostedTool)]:
+            raise TypeError(f"{hosted[0]} runs at the model's vendor, so code cannot call it. Give it to the agent.")
         # Toolsets are read anew for each run, since a server's tools may change.
         self._sources = [*filter(is_toolset, sources), *as_tools(each for each in sources if not is_toolset(each))]
         self._search = ToolSearch(self._sources, embedder)
+        if not isinstance(max_listed, int) or max_listed < 0:
+            raise ValueError(f"CodeMode(max_listed={max_listed!r}) must be a whole number from 0 up.")
         self._max_listed = max_listed
         self._bounds = Bounds(timeout, compute_timeout, max_calls, max_memory)
         self._finder = FunctionTool(self._find_functions, name="find_functions", idempotent=True)
@@ -101,8 +109,15 @@ class _PythonTool(FunctionTool):
     resumable = True
 
     def __init__(self, functions: Mapping[str, Tool], bounds: Bounds, is_listed: bool) -> None:
+        checkpoints = Checkpoints()
+        turns: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
+
         async def run_python(code: str, context: ToolContext) -> str:
-            return await Execution(code, functions, bounds, context).run()
+            if context.run is None:
+                raise ToolError("Code can run only within an agent's run.")
+            # A model may ask for many at once, and each may fill its memory.
+            async with turns.setdefault(context.run, asyncio.Semaphore(_SANDBOXES_PER_RUN)):
+                return await Execution(code, functions, bounds, checkpoints, context).run()
 
         where = "The functions in your instructions" if is_listed else "The functions that find_functions shows"
         super().__init__(run_python, description=_DESCRIPTION.format(where=where))

@@ -3,12 +3,15 @@
 Given the same answers in the same order, code does the same things. The invoker saves the results of calls. This log
 saves the rest, as events of the form `[kind, value]`: each call (its name and a digest of its arguments), each sleep,
 each reading of the clock, and which calls had ended each time the code woke up. They are notes of the call's thread,
-in batches numbered from 0.
+in batches numbered from 0. The note `pause` is a random name for the latest pause.
 """
 
 from __future__ import annotations
 
+import os
 from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import count, takewhile
 from typing import Any
 
 from agent_pipeline import HeldSession
@@ -19,13 +22,18 @@ from .bounds import CodeStopped
 class ReplayLog:
     def __init__(self, steps: HeldSession) -> None:
         self._steps = steps
-        self._batches = 0
+        self.batches = 0
+        self.last_pause: str = steps.notes.get("pause", "")
         self._to_replay: deque[list[Any]] = deque()
         self._unsaved: list[list[Any]] = []
-        while batch := steps.notes.get(f"events {self._batches}"):
-            self._to_replay += batch
-            self._batches += 1
-        self._earlier_calls = Counter(value[0] for kind, value in self._to_replay if kind == "call")
+
+    def replay_from(self, first_batch: int) -> None:
+        batches = list(self._saved(first_batch))
+        self._to_replay = deque(event for batch in batches for event in batch)
+        self.batches = first_batch + len(batches)
+
+    def _saved(self, first_batch: int) -> Iterator[Any]:
+        return takewhile(bool, (self._steps.notes.get(f"events {number}") for number in count(first_batch)))
 
     @property
     def is_replaying(self) -> bool:
@@ -50,15 +58,21 @@ class ReplayLog:
         if self.note(kind, value) != value:
             raise self.diverged()
 
-    async def save(self) -> None:
+    async def save(self, **notes: Any) -> None:
         """Called before anything happens that depends on the events so far."""
         if self._unsaved:
-            batch, self._unsaved = self._unsaved, []
-            await self._steps.save_notes(**{f"events {self._batches}": batch})
-            self._batches += 1
+            notes[f"events {self.batches}"], self._unsaved = self._unsaved, []
+            self.batches += 1
+        if notes:
+            await self._steps.save_notes(**notes)
+
+    async def save_pause(self) -> None:
+        self.last_pause = os.urandom(12).hex()
+        await self.save(pause=self.last_pause)
 
     def diverged(self, cause: str = "") -> CodeStopped:
-        counts = ", ".join(f"{name} ({count})" for name, count in self._earlier_calls.items()) or "none"
+        calls = Counter(value[0] for batch in self._saved(0) for kind, value in batch if kind == "call")
+        counts = ", ".join(f"{name} ({times})" for name, times in calls.items()) or "none"
         return CodeStopped(
             "It was interrupted, and its replay diverged from its first run, as when the functions have changed. "
             f"Calls from the first run, any of which may have taken effect: {counts}. {cause}".strip()
