@@ -50,11 +50,12 @@ class RunListener:
                 self.report.shown.append((self._position(), Message("assistant", part)))
             self._transcript.add_part(part)
 
-    def take_result(self, result: ToolResult) -> None:
+    def take_result(self, result: ToolResult, *, is_timed: bool = True) -> None:
         if (started := self._started.pop(result.call_id, None)) is not None:
-            self.report.seconds[result.call_id] = seconds = round(time.monotonic() - started, 3)
+            if is_timed:
+                self.report.seconds[result.call_id] = round(time.monotonic() - started, 3)
             self.report.shown.append((self._position(), Message("tool", result)))
-            self._transcript.add_result(result, seconds)
+            self._transcript.add_result(result, self.report.seconds.get(result.call_id))
         self.share_state()
 
     def share_state(self) -> None:

@@ -130,7 +130,8 @@ class LiveRun:
             if id in transcript.inner_calls and not waits and ending.status in ("completed", "needs_approval"):
                 taken = decisions.get(id)
                 result = ToolResult(id, taken.value if isinstance(taken, Answer) else "")
-                listener.take_result(refusal(call, taken.reason) if isinstance(taken, Refuse) else result)
+                result = refusal(call, taken.reason) if isinstance(taken, Refuse) else result
+                listener.take_result(result, is_timed=False)
         listener.report.ending = ending
         await listener.save_report(held)
         return ending

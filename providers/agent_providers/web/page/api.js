@@ -57,7 +57,7 @@ function askForToken(problem) {
 /** The chunks of a stream. One that ends before `[DONE]` is a lost connection. */
 async function* chunksIn(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read();
     if (done) throw new TypeError("The stream broke off.");
     const lines = value.split("\n");

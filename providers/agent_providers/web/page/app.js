@@ -9,7 +9,7 @@ let isDrawDue = false;
 
 function openConversation() {
   conversation?.close();
-  const id = decodeURIComponent(location.hash.slice(1));
+  const id = new URLSearchParams(`id=${location.hash.slice(1)}`).get("id"); // This decoding never throws.
   conversation = new Conversation(id || randomId(), drawSoon);
   pageNotice = null;
   showMenu(false);
@@ -49,7 +49,8 @@ async function sendTyped() {
   if (conversation.isBusy || !(text.trim() || files.length)) return;
   attachments = [];
   setText("");
-  if ((await send([...files.map(({ part }) => part), ...(text.trim() ? [{ type: "text", text }] : [])])) || sentIn !== conversation) return;
+  const parts = files.map(({ part }) => part).concat(text.trim() ? { type: "text", text } : []);
+  if ((await send(parts)) || sentIn !== conversation) return;
   attachments = [...files, ...attachments];
   setText([text, byId("text").value].filter(Boolean).join("\n"));
   drawSoon();
@@ -66,7 +67,9 @@ function setText(text) {
 async function attach(files) {
   for (const file of files) {
     if (attachments.reduce((sum, { size }) => sum + size, file.size) > MOST_FILE_BYTES) {
-      return tell(notice(`${file.name} is too large.`, `The files of one message may have ${MOST_FILE_BYTES >> 20} MB together.`));
+      return tell(
+        notice(`${file.name} is too large.`, `The files of one message may have ${MOST_FILE_BYTES >> 20} MB together.`),
+      );
     }
     const reader = new FileReader();
     await new Promise((resolve) => Object.assign(reader, { onloadend: resolve }).readAsDataURL(file));
@@ -92,7 +95,9 @@ function tell(element) {
 }
 
 function showMenu(isOpen) {
+  if (isOpen === document.body.classList.contains("has-menu")) return;
   document.body.classList.toggle("has-menu", isOpen);
+  byId(isOpen ? "new" : "menu").focus();
   byId("menu").ariaExpanded = isOpen;
 }
 
@@ -117,7 +122,8 @@ function draw() {
   byId("welcome").hidden = isBusy || messages.length > 0;
   byId("sign-out").hidden = !remembered.get("token");
   [byId("send").hidden, byId("stop").hidden] = [isBusy, !isBusy];
-  if (!focused.isConnected || focused.hidden || focused.matches(":disabled")) byId("text").focus({ preventScroll: true });
+  if (!focused.isConnected || focused.hidden || focused.matches(":disabled"))
+    byId("text").focus({ preventScroll: true });
   if (isAtEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
@@ -129,30 +135,43 @@ byId("text").onkeydown = (event) => {
   event.preventDefault();
   sendTyped();
 };
-byId("text").onpaste = ({ clipboardData }) => void (clipboardData.getData("text") || attach([...clipboardData.files]));
-byId("composer").onsubmit = (event) => (event.preventDefault(), sendTyped());
+byId("text").onpaste = ({ clipboardData }) => {
+  if (!clipboardData.getData("text")) attach([...clipboardData.files]);
+};
+byId("composer").onsubmit = (event) => {
+  event.preventDefault();
+  sendTyped();
+};
 byId("attach").onclick = () => byId("files").click();
 byId("files").onchange = ({ target }) => attach([...target.files]).then(() => (target.value = ""));
 byId("stop").onclick = () => conversation.stop();
 byId("new").onclick = beginConversation;
-byId("menu").onclick = () => (showMenu(true), byId("new").focus());
-byId("sign-out").onclick = () => (remembered.set("token", null), location.assign(BASE));
-document.onclick = ({ target }) => void (target.closest("#menu, #sidebar button") || showMenu(false));
-document.ondragover = (event) => void (event.dataTransfer.types.includes("Files") && event.preventDefault());
-document.ondrop = (event) => void (event.dataTransfer.files.length && (event.preventDefault(), attach([...event.dataTransfer.files])));
+byId("menu").onclick = () => showMenu(true);
+byId("sign-out").onclick = () => {
+  remembered.set("token", null);
+  location.assign(BASE);
+};
+document.onclick = ({ target }) => {
+  if (!target.closest("#menu, #sidebar button")) showMenu(false);
+};
+document.ondragover = document.ondrop = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  attach([...event.dataTransfer.files]); // There are none until they are dropped.
+};
 document.onkeydown = ({ key, isComposing }) => {
   if (key !== "Escape" || isComposing) return;
-  if (document.body.classList.contains("has-menu")) showMenu(false), byId("menu").focus();
+  if (document.body.classList.contains("has-menu")) showMenu(false);
   else if (conversation.isBusy) conversation.stop();
 };
 window.onhashchange = openConversation;
 
+openConversation();
 try {
   const { name, description } = await threadList.load();
   document.title = byId("name").textContent = name;
   byId("description").textContent = description;
-  openConversation();
+  drawSoon();
 } catch (error) {
-  openConversation();
   tell(requestNotice(error));
 }

@@ -4,7 +4,7 @@ const nameOf = (part) => part.type.replace("tool-", "");
 
 function callView(part, { work, pending, isRunning, decide }) {
   const key = `call ${part.toolCallId}`;
-  if (pending && !["approval-responded", "output-available", "output-denied", "output-error"].includes(part.state)) {
+  if (pending && ["approval-requested", "input-available"].includes(part.state)) {
     const update = (card) => (card.querySelector("fieldset").disabled = isRunning);
     return { key: `${key} waits`, make: () => decisionCard(part, pending, decide), update };
   }
@@ -12,30 +12,46 @@ function callView(part, { work, pending, isRunning, decide }) {
     const member = nameOf(part).replace("transfer_to_", "");
     return { key: `${key} done`, make: () => el("p.hand-off", {}, icon("arrow"), `Handed over to ${member}`) };
   }
-  const hasResult = part.toolMetadata !== undefined; // A call that waits for one within it has only a stand-in.
-  const isRefused = part.state === "output-denied";
-  const open = isRunning ? "running" : part.state === "output-available" ? "waiting" : "stopped";
-  const status = isRefused ? "refused" : !hasResult ? open : part.state === "output-error" ? "failed" : "done";
-  const result = isRefused ? part.approval?.reason : hasResult ? (part.errorText ?? part.output) : undefined;
-  return foldView(key, { name: nameOf(part), input: part.input, status, result, ...part.toolMetadata }, work, isRunning);
+  return foldView(key, { name: nameOf(part), input: part.input, ...stateOf(part, isRunning) }, work, isRunning);
+}
+
+function stateOf({ state, approval, output, errorText, toolMetadata }, isRunning) {
+  if (state === "output-denied") return { status: "refused", result: approval?.reason };
+  if (state === "output-error") return { status: "failed", result: errorText, ...toolMetadata };
+  if (toolMetadata) return { status: "done", result: output, ...toolMetadata };
+  if (isRunning) return { status: "running" };
+  // A call that waits for one within it has an output that only stands in for its result.
+  return { status: state === "output-available" ? "waiting" : "stopped" };
 }
 
 function foldView(key, { name, input, status, result, seconds }, work, isRunning) {
   const make = () => el("div.call", {}, el("details", {}, el("summary"), el("div.inside")), el("div.work"));
-  const update = ({ firstChild: { children: [summary, inside] }, lastChild: within }) => {
-    const time = seconds == null ? "" : seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
-    const state = status === "done" ? time : status === "running" ? (work?.progress ?? "") : `${inWords(status)} ${time}`;
-    const parts = [el(`span.status.${status}`, { role: "img", ariaLabel: status }), el("code", {}, name), el("small", {}, state)];
-    show(summary, parts.map((part, index) => ({ key: `${index} ${status} ${part.textContent}`, make: () => part })));
+  const update = (call) => {
+    const [summary, inside] = call.firstChild.children;
+    const time = seconds == null ? "" : duration(seconds);
+    const state = { done: time, running: work?.progress ?? "" }[status] ?? `${inWords(status)} ${time}`;
+    const parts = [
+      el(`span.status.${status}`, { role: "img", ariaLabel: status }),
+      el("code", {}, name),
+      el("small", {}, state),
+    ];
+    show(
+      summary,
+      parts.map((part, index) => ({ key: `${index} ${status} ${part.textContent}`, make: () => part })),
+    );
     show(inside, [
       { key: "arguments", make: () => valueBlock("Arguments", input) },
-      result !== undefined && { key: status, make: () => valueBlock(status === "refused" ? "Reason" : "Result", result) },
+      result !== undefined && {
+        key: status,
+        make: () => valueBlock(status === "refused" ? "Reason" : "Result", result),
+      },
     ]);
-    show(within, work ? workViews(work, status === "running" && isRunning) : []);
+    show(call.lastChild, work ? workViews(work, status === "running" && isRunning) : []);
   };
   return { key, make, update };
 }
 
+const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000) || 1} ms` : `${seconds.toFixed(1)} s`);
 const valueBlock = (title, value) => el("section", {}, el("h3", {}, title), el("pre", { tabIndex: 0 }, asText(value)));
 
 /** What an agent, or code, does within a call. */
@@ -85,15 +101,22 @@ function decisionCard(part, pending, decide) {
   const approval = (fields) => ({ state: "approval-responded", approval: { id: part.toolCallId, ...fields } });
   const shown = () => {
     const { question: _, ...others } = part.input;
-    const details = argumentList(question ? others : part.input);
+    const details = valueInFull(question ? others : part.input);
     return question ? [markdownView("", question).make(), details] : [details];
   };
   const back = () => button(".quiet", "Back", begin);
   const refuse = () => {
     const reason = el("input");
     const decision = () =>
-      pending.isQuestion ? { state: "output-error", errorText: reason.value } : approval({ approved: false, reason: reason.value });
-    screen([...shown(), labelled(reason, {}, { label: "Reason", isRequired: false }).element], "Refuse", decision, back());
+      pending.isQuestion
+        ? { state: "output-error", errorText: reason.value }
+        : approval({ approved: false, reason: reason.value });
+    screen(
+      [...shown(), labelled(reason, {}, { label: "Reason", isRequired: false }).element],
+      "Refuse",
+      decision,
+      back(),
+    );
   };
   const edit = () => {
     const form = formFor(pending.schema ?? {}, part.input, "Arguments");
@@ -101,19 +124,30 @@ function decisionCard(part, pending, decide) {
   };
   const begin = () => {
     const refusal = button("", "Refuse…", refuse);
-    if (!pending.isQuestion) return screen(shown(), "Approve", () => approval({ approved: true }), button("", "Edit…", edit), refusal);
+    if (!pending.isQuestion)
+      return screen(shown(), "Approve", () => approval({ approved: true }), button("", "Edit…", edit), refusal);
     const form = formFor(pending.schema ?? {}, undefined, "Your answer");
-    screen([...shown(), form.element], "Answer", () => ({ state: "output-available", output: form.read() ?? null }), refusal);
+    screen(
+      [...shown(), form.element],
+      "Answer",
+      () => ({ state: "output-available", output: form.read() ?? null }),
+      refusal,
+    );
   };
   begin();
   return card;
 }
 
-/** All of the arguments, however long: they are what the person agrees to. */
-function argumentList(input) {
-  const row = ([name, value]) => [
-    el("dt", { title: name }, inWords(asText(name))),
-    el("dd", {}, isObject(value) && Object.keys(value).length ? argumentList(value) : asText(value)),
-  ];
-  return el("dl", {}, Object.entries(input).flatMap(row));
+/** The whole of a value, however long: the arguments are what the person agrees to. */
+function valueInFull(value, depth = 0) {
+  const within = (tag, inner) => el(tag, {}, valueInFull(inner, depth + 1));
+  if (Array.isArray(value) && value.length)
+    return el(
+      "ol",
+      {},
+      value.map((item) => within("li", item)),
+    );
+  if (!isObject(value) || (depth && !Object.keys(value).length)) return value === "" ? '""' : asText(value);
+  const row = ([name, inner]) => [el("dt", { title: name }, inWords(asText(name))), within("dd", inner)];
+  return el("dl", {}, Object.entries(value).flatMap(row));
 }

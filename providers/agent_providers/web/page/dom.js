@@ -66,7 +66,11 @@ function link(url, ...children) {
 
 /** `ring_bell` and `ringBell` both become "Ring bell". */
 function inWords(name) {
-  const words = name.replace(/([a-z\d])([A-Z])/g, "$1 $2").replace(/[_-]+/g, " ").trim().toLowerCase();
+  const words = name
+    .replace(/([a-z\d])([A-Z])/g, "$1 $2")
+    .replace(/[_-]+/g, " ")
+    .trim()
+    .toLowerCase();
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
@@ -76,7 +80,8 @@ const parseJson = (text) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value,
   );
 
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 
 /** A value for people to read. Characters that would hide or reorder text are spelled out. */
 const asText = (value) =>

@@ -25,7 +25,10 @@ function resolved(given, root, hops = 0) {
   const { $ref, title, ...schema } = isObject(given) && hops < 20 ? given : {};
   if (title && !hops && !$ref && given !== root) schema.label = title; // That of a definition names a type.
   if ($ref) {
-    const target = $ref.split("/").slice(1).reduce((node, key) => node?.[key], root);
+    const target = $ref
+      .split("/")
+      .slice(1)
+      .reduce((node, key) => node?.[key], root);
     return { ...resolved(target, root, hops + 1), ...schema };
   }
   const { anyOf, oneOf, allOf, ...rest } = schema;
@@ -41,7 +44,10 @@ function resolved(given, root, hops = 0) {
 function labelled(control, schema, { label, isRequired }, read) {
   control.required = isRequired;
   const name = el("span", {}, label, !isRequired && el("small", {}, " (optional)"));
-  return { element: el("label.field", {}, name, control, schema.description && el("small", {}, schema.description)), read };
+  return {
+    element: el("label.field", {}, name, control, schema.description && el("small", {}, schema.description)),
+    read,
+  };
 }
 
 function textField(schema, place) {
@@ -49,7 +55,8 @@ function textField(schema, place) {
   const type = { date: "date", email: "email" }[schema.format];
   const control = type && !value ? el("input", { type }) : el("textarea", { rows: 1, value });
   const shown = control.value; // A text area changes line endings, which must not count as an edit.
-  const read = () => (control.value === shown ? (place.value ?? undefined) : control.value || (place.isRequired ? "" : undefined));
+  const read = () =>
+    control.value === shown ? (place.value ?? undefined) : control.value || (place.isRequired ? "" : undefined);
   return labelled(control, schema, { ...place, isRequired: place.isRequired && place.value !== "" }, read);
 }
 
@@ -62,7 +69,12 @@ function numberField(schema, place) {
 }
 
 function choiceField(schema, place, names = schema.enum.map(asText)) {
-  const control = el("select", {}, new Option("", ""), names.map((name, index) => new Option(name, index)));
+  const control = el(
+    "select",
+    {},
+    new Option("", ""),
+    names.map((name, index) => new Option(name, index)),
+  );
   control.selectedIndex = 1 + schema.enum.findIndex((option) => JSON.stringify(option) === JSON.stringify(place.value));
   return labelled(control, schema, place, () => schema.enum[control.selectedIndex - 1]);
 }
@@ -87,13 +99,19 @@ function jsonField(schema, place) {
 
 function group(schema, { label, depth }, ...children) {
   if (!depth) return el("div.fields", {}, ...children);
-  return el("fieldset.fields", {}, el("legend", {}, label), schema.description && el("small", {}, schema.description), ...children);
+  return el(
+    "fieldset.fields",
+    {},
+    el("legend", {}, label),
+    schema.description && el("small", {}, schema.description),
+    ...children,
+  );
 }
 
 function objectField(schema, place) {
   const { properties = {}, required = [] } = schema;
   const names = [...new Set([...Object.keys(properties), ...Object.keys(place.value ?? {})])];
-  if (!names.length) return jsonField(schema, place);
+  if (!names.length || (schema.type && !schema.properties)) return jsonField(schema, place);
   if (!place.isRequired && place.value == null) return addedOnRequest(schema, place);
   const fields = names.map((name) => {
     const value = Object.hasOwn(place.value ?? {}, name) ? place.value[name] : undefined;
@@ -101,8 +119,17 @@ function objectField(schema, place) {
     return fieldFor(properties[name], { ...place, ...known });
   });
   const read = () =>
-    Object.fromEntries(names.map((name, index) => [name, fields[index].read()]).filter(([, value]) => value !== undefined));
-  return { element: group(schema, place, fields.map((field) => field.element)), read };
+    Object.fromEntries(
+      names.map((name, index) => [name, fields[index].read()]).filter(([, value]) => value !== undefined),
+    );
+  return {
+    element: group(
+      schema,
+      place,
+      fields.map((field) => field.element),
+    ),
+    read,
+  };
 }
 
 /** An optional object, whose own required fields must not block a form that leaves it out. */
@@ -131,7 +158,8 @@ function arrayField(schema, place) {
     return rows.appendChild(row);
   };
   for (const value of place.value ?? []) addRow(value);
-  const read = () => (fields.size || place.isRequired || place.value ? [...fields].map((field) => field.read()) : undefined);
+  const read = () =>
+    fields.size || place.isRequired || place.value ? [...fields].map((field) => field.read()) : undefined;
   return { element: group(schema, place, rows, add), read };
 }
 

@@ -17,7 +17,9 @@ const SPAN = new RegExp(
     /(?<mark>\*{1,3}|~~)(?![\s*])(?<marked>.{1,1000}?)(?<![\s\\])(?<!\s\*)\k<mark>(?!\*)/,
     /(?<![\p{L}\d_])(?<lines>_{1,3})(?![\s_])(?<lined>.{1,1000}?)(?<!\s)\k<lines>(?![\p{L}\d_])/u,
     /(?<newline>\n|<br ?\/?>)/,
-  ].map((kind) => kind.source).join("|"),
+  ]
+    .map((kind) => kind.source)
+    .join("|"),
   "gsu",
 );
 
@@ -26,11 +28,14 @@ function showMarkdown(parent, text) {
   if (parent.shownText === text) return;
   parent.shownText = text;
   const blocks = [...blocksIn(text.split(/\r?\n/), 0)];
-  show(parent, blocks.map(({ lines, make }, index) => ({ key: `${index} ${lines.join("\n")}`, make })));
+  show(
+    parent,
+    blocks.map(({ lines, make }, index) => ({ key: `${index} ${lines.join("\n")}`, make })),
+  );
 }
 
 function* blocksIn(all, depth) {
-  for (let start = 0; start < all.length; ) {
+  for (let start = 0; start < all.length;) {
     if (!all[start].trim()) {
       start += 1;
       continue;
@@ -44,7 +49,12 @@ function* blocksIn(all, depth) {
 
 const innerBlocks = (lines, depth) => [...blocksIn(lines, depth)].map((block) => block.make());
 const indentOf = (line) => line.search(/[^ ]|$/);
-const cellsIn = (line) => line.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim());
+const cellsIn = (line) =>
+  line
+    .trim()
+    .replace(/^\||(?<!\\)\|$/g, "")
+    .split(/(?<!\\)\|/)
+    .map((cell) => cell.trim());
 const isTableAt = (all, index) =>
   all[index].includes("|") && all[index + 1]?.includes("|") && cellsIn(all[index + 1]).every((c) => /^:?-+:?$/.test(c));
 
@@ -75,7 +85,15 @@ const isSibling = (first, line) =>
 const dedent = (line, most) => line.slice(Math.min(most, indentOf(line)));
 
 const paragraph = (lines) => el("p", { dir: "auto" }, spansIn(lines.map((line) => line.trim()).join("\n")));
-const quote = (lines, depth) => el("blockquote", {}, innerBlocks(lines.map((line) => line.replace(QUOTE, "")), depth));
+const quote = (lines, depth) =>
+  el(
+    "blockquote",
+    {},
+    innerBlocks(
+      lines.map((line) => line.replace(QUOTE, "")),
+      depth,
+    ),
+  );
 
 function heading([line]) {
   const [, marks, text] = line.match(HEADING);
@@ -85,7 +103,9 @@ function heading([line]) {
 function codeBlock([opening, ...lines]) {
   if (lines.length && closesFence(opening, lines.at(-1))) lines.pop();
   const code = lines.map((line) => dedent(line, indentOf(opening))).join("\n");
-  const copy = button(".quiet", "Copy", () => navigator.clipboard.writeText(code).then(() => (copy.textContent = "Copied")));
+  const copy = button(".quiet", "Copy", () =>
+    navigator.clipboard.writeText(code).then(() => (copy.textContent = "Copied")),
+  );
   const caption = el("figcaption", {}, el("span", {}, opening.match(FENCE)[3].trim()), navigator.clipboard && copy);
   return el("figure.code", {}, caption, el("pre", { tabIndex: 0 }, el("code", {}, code)));
 }
@@ -96,7 +116,12 @@ function list(lines, depth) {
   for (const line of lines) {
     if (isSibling(lines[0], line) || !items.length) {
       width = line.match(ITEM)[0].length;
-      items.push([line.slice(width).replace(/^\[ \] /, "☐ ").replace(/^\[x\] /i, "☑ ")]);
+      items.push([
+        line
+          .slice(width)
+          .replace(/^\[ \] /, "☐ ")
+          .replace(/^\[x\] /i, "☑ "),
+      ]);
     } else items.at(-1).push(dedent(line, width));
   }
   const children = items.map((item) => el("li", {}, innerBlocks(item, depth)));
@@ -106,8 +131,17 @@ function list(lines, depth) {
 function table([head, rule, ...rows]) {
   const sides = cellsIn(rule).map((cell) => (!cell.endsWith(":") ? "" : cell.startsWith(":") ? ".center" : ".right"));
   const cell = (tag, text, index) => el(tag + (sides[index] ?? ""), {}, spansIn(text.replaceAll("\\|", "|")));
-  const row = (tag, line) => el("tr", {}, cellsIn(line).map((text, index) => cell(tag, text, index)));
-  const body = el("tbody", {}, rows.map((line) => row("td", line)));
+  const row = (tag, line) =>
+    el(
+      "tr",
+      {},
+      cellsIn(line).map((text, index) => cell(tag, text, index)),
+    );
+  const body = el(
+    "tbody",
+    {},
+    rows.map((line) => row("td", line)),
+  );
   return el("div.table", { tabIndex: 0 }, el("table", {}, el("thead", {}, row("th", head)), body));
 }
 
@@ -115,7 +149,10 @@ function spansIn(text, depth = 0) {
   const nodes = [];
   let done = 0;
   for (const match of depth < DEEPEST ? text.matchAll(SPAN) : []) {
-    nodes.push(text.slice(done, match.index), span(match.groups, (inner) => spansIn(inner, depth + 1)));
+    nodes.push(
+      text.slice(done, match.index),
+      span(match.groups, (inner) => spansIn(inner, depth + 1)),
+    );
     done = match.index + match[0].length;
   }
   return [...nodes, text.slice(done)];

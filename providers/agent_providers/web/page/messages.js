@@ -6,7 +6,8 @@ const ADVICE = {
   ContextWindowError: "This conversation is too long for the model. Begin a new one.",
   NoAnswerError: "The model's service could not be reached. Try again in a moment.",
   IncompleteResponseError: "The model's answer broke off. Try again.",
-  ModelError: "The model could not take this request, perhaps because of an attached file. The server's log has the cause.",
+  ModelError:
+    "The model could not take this request, perhaps because of an attached file. The server's log has the cause.",
 };
 
 function messageView(message, conversation, { retry }) {
@@ -15,7 +16,8 @@ function messageView(message, conversation, { retry }) {
     // An earlier message changes only when it is read anew, as another object.
     if (article.shownMessage === message) return;
     article.shownMessage = isLast ? null : message;
-    const views = message.role === "user" ? message.parts.map(userPartView) : answerViews(message, conversation, isLast, retry);
+    const views =
+      message.role === "user" ? message.parts.map(userPartView) : answerViews(message, conversation, isLast, retry);
     show(article, views);
   };
   const make = () => el(`article.${message.role}`, { ariaLabel: message.role === "user" ? "You" : "Answer" });
@@ -29,13 +31,15 @@ function answerViews({ id, parts, metadata }, conversation, isLast, retry) {
   const isRunning = isLast && conversation.isBusy && metadata.status === "running";
   const works = conversation.activity.get(id) ?? new Map();
   const decide = (part, decision) => conversation.decide(part, decision);
-  const views = parts.filter(({ type }) => type !== "step-start").map((part, index) => {
-    if (part.type === "text") return markdownView(index, part.text);
-    if (part.type === "reasoning") return reasoningView(index, part.text);
-    if (part.type === "file") return fileView(index, part);
-    const pending = isLast && metadata.pending?.find((call) => call.id === part.toolCallId);
-    return part.toolCallId && callView(part, { work: works.get(part.toolCallId), pending, isRunning, decide });
-  });
+  const views = parts
+    .filter(({ type }) => type !== "step-start")
+    .map((part, index) => {
+      if (part.type === "text") return markdownView(index, part.text);
+      if (part.type === "reasoning") return reasoningView(index, part.text);
+      if (part.type === "file") return fileView(index, part);
+      const pending = isLast && metadata.pending?.find((call) => call.id === part.toolCallId);
+      return part.toolCallId && callView(part, { work: works.get(part.toolCallId), pending, isRunning, decide });
+    });
   // A workflow's agents work between its calls and its answer.
   const steps = [...works].filter(([id]) => !parts.some((part) => part.toolCallId === id));
   const lastCall = views.findLastIndex((view) => /^call .*(?<! waits)$/.test(view?.key));
@@ -43,7 +47,10 @@ function answerViews({ id, parts, metadata }, conversation, isLast, retry) {
   if (isRunning) return [...views, WORKING];
   const sources = parts.filter(({ type }) => type.startsWith("source-"));
   const key = JSON.stringify([metadata, isLast]);
-  return [...views, { key, make: () => el("div.ending", {}, outcome(metadata, isLast && retry), facts(metadata, sources)) }];
+  return [
+    ...views,
+    { key, make: () => el("div.ending", {}, outcome(metadata, isLast && retry), facts(metadata, sources)) },
+  ];
 }
 
 const WORKING = { key: "working", make: () => el("div.working", { role: "img", ariaLabel: "Working" }) };
@@ -79,14 +86,18 @@ function fileView(key, { url, mediaType, filename, providerMetadata }) {
 function outcome({ status, error, isSaved, finishReason, pending }, retry) {
   if (status === "failed") {
     const advice = ADVICE[error.match(/^The agent's model failed with (\w+)\.$/)?.[1]];
-    const cause = advice ?? (error === "The agent failed." ? "Something went wrong at the server. Its log has the cause." : error);
+    const cause =
+      advice ?? (error === "The agent failed." ? "Something went wrong at the server. Its log has the cause." : error);
     if (pending.length) return notice(cause, "Correct it above, and send it again.");
     if (isSaved) return notice(cause, "What was done so far is saved. Send a message to go on.");
     return notice(cause, "Your message was not saved.", retry && button("", "Try again", retry));
   }
   const words =
     { cancelled: "Stopped.", unfinished: UNFINISHED }[status] ??
-    { length: "The answer reached its limit of length. Ask for the rest.", content_filter: "A filter ended the answer." }[finishReason] ??
+    {
+      length: "The answer reached its limit of length. Ask for the rest.",
+      content_filter: "A filter ended the answer.",
+    }[finishReason] ??
     (isSaved === false && "This exchange was not saved.");
   return words && el("p.note", {}, words);
 }
@@ -97,8 +108,9 @@ const notice = (what, todo, action) => el("div.notice", {}, el("p", {}, el("stro
 function facts({ usage = {}, cost, author, status }, sources) {
   const tokens = (usage.inputTokens ?? 0) + (usage.outputTokens ?? 0);
   const digits = cost < 0.1 && cost > 0 ? { maximumSignificantDigits: 2 } : {};
-  const dollars = cost != null && Number(cost).toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
-  const line = [author !== byId("name").textContent && author, tokens && `${tokens.toLocaleString("en-US")} tokens`, tokens && dollars];
+  const dollars =
+    cost != null && Number(cost).toLocaleString("en-US", { style: "currency", currency: "USD", ...digits });
+  const line = [author, tokens && `${tokens.toLocaleString("en-US")} tokens`, tokens && dollars];
   const cited = sources.map(({ url, title }) => el("li", {}, link(url ?? "", title)));
   return [
     cited.length && el("ol.sources", { ariaLabel: "Sources" }, cited),
@@ -109,7 +121,8 @@ function facts({ usage = {}, cost, author, status }, sources) {
 /** The failure of a request, as against that of a run. */
 function requestNotice(error) {
   if (error.isRetried) return notice("The connection to the server is lost.", "Trying again…");
-  if (!(error instanceof Refusal)) return notice("The server cannot be reached.", "Check that it is running, and try again.");
+  if (!(error instanceof Refusal))
+    return notice("The server cannot be reached.", "Check that it is running, and try again.");
   if (error.status === 413) return notice("The message is too large for the server.", "Attach fewer or smaller files.");
   return notice(error.message, error.status >= 500 ? "Try again in a moment." : "");
 }

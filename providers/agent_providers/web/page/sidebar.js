@@ -12,7 +12,9 @@ class ThreadList {
     for (let page = first; page.next; threads.push(...page.threads)) {
       page = await getJson(`threads?after=${encodeURIComponent(page.next)}`);
     }
-    this.threads = threads.sort((a, b) => b.time - a.time);
+    const begunMeanwhile = this.threads.filter(({ id }) => !threads.some((thread) => thread.id === id));
+    this.threads = [...begunMeanwhile, ...threads].sort((a, b) => b.time - a.time);
+    if (this.#isInBrowser) remembered.set("threads", this.threads);
     return first;
   }
 
@@ -29,7 +31,10 @@ class ThreadList {
 
   #change(id, replace) {
     const threads = this.#isInBrowser ? (remembered.get("threads") ?? []) : this.threads; // With those of other tabs.
-    this.threads = [...replace(threads.find((thread) => thread.id === id)), ...threads.filter((thread) => thread.id !== id)];
+    this.threads = [
+      ...replace(threads.find((thread) => thread.id === id)),
+      ...threads.filter((thread) => thread.id !== id),
+    ];
     if (this.#isInBrowser) remembered.set("threads", this.threads);
   }
 
@@ -37,7 +42,12 @@ class ThreadList {
     return this.threads.map(({ id, title }) => ({
       key: id,
       make: () =>
-        el("li", {}, el("a", { href: `#${encodeURIComponent(id)}`, dir: "auto" }, title), iconButton("bin", `Delete ${title}`, () => onDelete(id, title))),
+        el(
+          "li",
+          {},
+          el("a", { href: `#${encodeURIComponent(id)}`, dir: "auto" }, title),
+          iconButton("bin", `Delete ${title}`, () => onDelete(id, title)),
+        ),
       update: (item) => (item.firstChild.ariaCurrent = id === openId ? "page" : null),
     }));
   }
