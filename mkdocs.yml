@@ -70,6 +70,7 @@ nav:
       - remote-agents.md
       - a2a.md
       - mcp.md
+      - mcp-conformance.md
       - github-copilot.md
       - copilot-studio.md
   - Look-up:

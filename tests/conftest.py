@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.model_server import ModelServer
+from tests.support.peers.mcp_typescript import notes_server  # noqa: F401
 from tests.support.services import dsn, pgbouncer, postgres, temporal, vector_dsn  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)

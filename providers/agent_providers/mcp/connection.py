@@ -25,6 +25,8 @@ from .transports import Delivery, HTTPTransport, PostRefusedError, StdioTranspor
 T = TypeVar("T")
 _MOST_USERS_CONNECTED = 100
 _MENDERS = {"tools/list": mend_listing, "tools/call": mend_result}
+# The SDK's words for an HTTP success that holds no answer. Its error code is that of a refusal.
+_NO_ANSWER = ("Unexpected content type", "server answered a request with 202")
 
 
 class OpenRequest(Delivery):
@@ -48,6 +50,12 @@ class LoginNeededError(ToolError):
     """The user has no tokens, or none with the `scopes` that the server wants. The request did not run."""
 
     scopes: list[str]
+
+
+class VisitNeededError(ToolError):
+    """The user must first open the addresses in `visits`, for instance to connect an account. Nothing has run."""
+
+    visits: list[types.ElicitRequestURLParams]
 
 
 class InputRequiredError(Exception):
@@ -76,6 +84,7 @@ class Connection:
     ) -> None:
         self.name = transport.name
         self.user = user
+        self.credentials = transport.credentials
         self.is_per_user = transport.is_per_user
         self.is_open = False
         self.instructions = ""
@@ -89,7 +98,7 @@ class Connection:
         self._requests: set[OpenRequest] = set()
 
     async def open(self) -> None:
-        with self._transport.credentials.hidden():
+        with self.credentials.hidden():
             async with self._own.use():
                 self.is_open = True
 
@@ -103,7 +112,7 @@ class Connection:
         self._requests.add(request)
         token = current_delivery.set(request)
         try:
-            with self._transport.credentials.hidden():
+            with self.credentials.hidden():
                 return await self._request(send, request, is_repeat=False)
         finally:
             current_delivery.reset(token)
@@ -128,7 +137,8 @@ class Connection:
                     raise ToolError(f"{self._unknown_outcome('was lost')} The next call connects again.") from None
                 if status >= 500:
                     raise ToolError(self._unknown_outcome(f"failed with HTTP {status}")) from None
-                if isinstance(error, MCPError) and error.code == types.PARSE_ERROR and not status:
+                is_unparsed = isinstance(error, MCPError) and error.code == types.PARSE_ERROR
+                if not status and (is_unparsed or str(error).startswith(_NO_ANSWER)):
                     raise ToolError(self._unknown_outcome("gave an answer that could not be read")) from None
                 is_forgotten = is_forgotten or (status == 400 and await _refuses_pings(hold.connection, request))
                 hold.is_retired |= is_forgotten
@@ -191,10 +201,15 @@ class Connection:
         try:
             return await enter(sse=False)
         except Exception:
-            if delivery.status in (400, 404, 405):  # The specification's sign of a server on the older transport.
-                with suppress(Exception):
-                    return await enter(sse=True)
-            raise
+            if (status := delivery.status) not in (400, 404, 405):  # These are the sign of the older transport.
+                raise
+            try:
+                return await enter(sse=True)
+            except Exception as error:
+                if delivery.status in (401, 403) or isinstance(_innermost(error), OAuthError):
+                    raise
+            delivery.status = status
+            raise  # The first error says more about a server that is on neither.
 
     async def _read_answer(self, message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         """Sees each answer before the SDK checks it, and before the SDK would wait for a person."""
@@ -234,8 +249,13 @@ class Connection:
         return f"The connection to the MCP server {self.name} {fault}, so the call's outcome is unknown."
 
     def _failure(self, what: str, error: BaseException, status: int) -> ToolError:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _innermost(error)
+        if isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED:
+            with suppress(ValidationError):
+                visits = types.ElicitationRequiredErrorData.model_validate(error.data).elicitations
+                first = VisitNeededError(f"{what}: The user must first open {', '.join(v.url for v in visits)}")
+                first.visits = visits
+                return first
         if isinstance(error, AuthorizationRequiredError):
             needed = LoginNeededError(f"{what}: The user must log in. {error}.")
             needed.scopes = error.challenge.params.get("scope", "").split() if error.challenge else []
@@ -246,13 +266,15 @@ class Connection:
             cause = f"It did not answer in {self._connect_timeout} s (connect_timeout=)."
         elif isinstance(error, ConnectionClosedError) and isinstance(self._transport, StdioTransport):
             cause = "It exited. Its standard error may say why."
-        elif isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED:
-            cause = f"{error} The user must first open an address: {error.data}"
         elif status:
             cause = f"HTTP {status}. " + ("Check token=, headers= or auth=." if status in (401, 403) else str(error))
         else:
             cause = str(error.__cause__ or error) or type(error).__name__
         return ToolError(f"{what}: {cause}")
+
+
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _refuses_pings(client: Client, delivery: Delivery) -> bool:

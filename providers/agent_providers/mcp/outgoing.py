@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from agent_pipeline import Answer, DecisionError, PendingCall, Suspended, ToolContext, ToolError
 from agent_pipeline.kit import decision_to_dict, json_value, uninterrupted
 
-from .connection import Connection, InputRequiredError, LoginNeededError, OpenRequest
+from .connection import Connection, InputRequiredError, LoginNeededError, OpenRequest, VisitNeededError
 
 _SECONDS_HELD = 3600
 
@@ -57,8 +57,12 @@ class OutgoingCall:
             if not (self._can_wait and self._connection.is_per_user):
                 raise
             login = PendingCall(_new_id(), "log_in", {"server": self._connection.name, "scopes": needed.scopes})
-            await self._save(saved | {"questions": {login.id: {"call": login.to_dict()}}, "is_sent": False})
-            raise Suspended([login]) from None
+            raise await self._pause_before_sending(saved, [login]) from None
+        except VisitNeededError as needed:
+            if not (self._can_wait and needed.visits):
+                raise
+            visits = [_as_pending(visit, self._connection.name) for visit in needed.visits]
+            raise await self._pause_before_sending({}, visits) from None
 
     def _send(self, answers: Any, state: str | None, client: Client, report: Any) -> Awaitable[types.CallToolResult]:
         return client.call_tool(
@@ -78,6 +82,12 @@ class OutgoingCall:
         await self._save({"questions": waiting, "answers": {}, **way_back})
         return Suspended(calls.values())
 
+    async def _pause_before_sending(self, saved: dict[str, Any], calls: list[PendingCall]) -> Suspended:
+        """The server has not run the call. It is sent again once the user has done what `calls` ask for."""
+        waiting = {call.id: {"call": call.to_dict()} for call in calls}
+        await self._save(saved | {"questions": waiting, "is_sent": False})
+        return Suspended(calls)
+
     async def _take_decisions(self, may_repeat: bool) -> dict[str, Any]:
         """The saved steps with the new answers. Raises `Suspended` while a question is still open."""
         saved: dict[str, Any] = self._context.steps.notes.get(self._note, {})
@@ -92,7 +102,8 @@ class OutgoingCall:
             elif "key" in question:
                 answers[question["key"]] = _as_reply(decision, question["call"]["schema"])
             elif decision_to_dict(decision)["kind"] == "refuse":
-                raise ToolError(f"The user did not log in to {self._connection.name}, so the call did not run.")
+                step = "log in to" if question["call"]["name"] == "log_in" else "open the address from"
+                raise ToolError(f"The user did not {step} {self._connection.name}, so the call did not run.")
         saved = saved | {"questions": still_open, "answers": answers, "is_sent": not still_open}
         await self._save(saved)
         if still_open:

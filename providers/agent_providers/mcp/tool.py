@@ -59,7 +59,8 @@ class MCPTool(Tool):
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         call = OutgoingCall(self._connection, self._definition.name, self.check(arguments), context)
-        return read_result(await call.finish(may_repeat=self.idempotent))
+        with self._connection.credentials.hidden():  # A tool's error may quote the token.
+            return read_result(await call.finish(may_repeat=self.idempotent))
 
     @cached_property
     def _validator(self) -> Validator:

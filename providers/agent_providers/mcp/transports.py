@@ -95,7 +95,8 @@ class HTTPTransport:
 
 
 async def _note_status(response: httpx2.Response) -> None:
-    if (delivery := current_delivery.get()) and response.request.method == "POST":
+    is_refused_login = response.status_code in (401, 403)  # The older transport begins with a GET.
+    if (delivery := current_delivery.get()) and (response.request.method == "POST" or is_refused_login):
         delivery.status = response.status_code if response.is_error else 0
 
 

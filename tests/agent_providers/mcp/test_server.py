@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import sys
+from datetime import date
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
+from pydantic import BaseModel
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route
@@ -176,3 +178,47 @@ async def test_half_a_surrogate_pair_breaks_no_connection():
         assert await served.invoke({"start": "escaped"}) == '{"name": "caf\\udce9"}'
         with pytest.raises(ToolError, match=r"Invalid arguments.*surrogate"):
             await served.invoke({"start": "\ud800"})
+
+
+class Order(BaseModel):
+    id: int
+    placed: date
+
+
+@both_eras
+async def test_a_return_type_is_an_output_schema(mode):
+    def one() -> Order:
+        return Order(id=1, placed=date(2026, 1, 2))
+
+    def many(count: int) -> list[Order]:
+        return [one()] * count
+
+    def broken() -> Order:
+        return {"id": "x"}
+
+    order = {"id": 1, "placed": "2026-01-02"}
+    # This client checks each structured result against the schema.
+    async with MCPToolServer([one, many, broken, whoami]).listen() as url, Client(url, mode=mode) as client:
+        schemas = [tool.output_schema for tool in (await client.list_tools()).tools]
+        assert [schema and schema["required"] for schema in schemas] == [[*order], ["result"], [*order], None]
+        assert (await client.call_tool("one")).structured_content == order
+        for count in (0, 2):
+            assert (await client.call_tool("many", {"count": count})).structured_content == {"result": [order] * count}
+        unfit = await client.call_tool("broken")
+        assert unfit.is_error and "The tool ran" in unfit.content[0].text and '"x"' in unfit.content[1].text
+
+
+@both_eras
+async def test_reports_are_progress(mode):
+    async def work(context: ToolContext):
+        for step in ("Reading", "Writing"):
+            await context.report(step)
+        await until(lambda: len(heard) == 2)
+
+    async def hear(progress, total, message):
+        heard.append((progress, message))
+
+    heard = []
+    async with MCPToolServer([work]).listen() as url, Client(url, mode=mode) as client:
+        await client.call_tool("work", progress_callback=hear)
+    assert heard == [(1, "Reading"), (2, "Writing")]

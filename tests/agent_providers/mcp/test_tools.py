@@ -9,12 +9,13 @@ from contextlib import asynccontextmanager
 import pytest
 from starlette.responses import PlainTextResponse
 
-from agent_pipeline import Agent, AgentError, Image, ToolCall, ToolError
+from agent_pipeline import Agent, AgentError, Image, Progress, ToolCall, ToolError
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.mcp import MCPTools
 from tests.support.outside import program
 from tests.support.peers import mcp_server
 from tests.support.peers.hosting import hosted, until
+from tests.support.peers.mcp_callers import calling
 from tests.support.programs import run_python
 
 
@@ -240,3 +241,41 @@ async def test_a_refusal_names_its_status_and_no_secret():
 async def test_tools_outside_the_block_are_an_error():
     with pytest.raises(AgentError, match="async with"):
         await Agent(ScriptedClient("Hi"), tools=[child()]).run("Hi")
+
+
+async def test_progress_reaches_a_nested_listener(everything):
+    agent = calling("trigger-long-running-operation", everything, duration=0.3, steps=3)
+    async with agent.stream("Go", nested=True) as stream:
+        reports = [update.part.text async for update in stream if isinstance(update.part, Progress)]
+    assert reports[:2] == ["1 of 3", "2 of 3"]  # The last may arrive with the result.
+
+
+async def test_resources(everything):
+    listed = await everything.list_resources()
+    [document] = await everything.read_resource(listed[0].uri)
+    assert document.startswith("# ")
+    assert "demo://resource/dynamic/blob/{resourceId}" in [getattr(item, "uri_template", "") for item in listed]
+    [file] = await everything.read_resource("demo://resource/dynamic/blob/2")
+    assert b"Resource 2" in file.data
+    with pytest.raises(ToolError, match="not found"):
+        await everything.read_resource("demo://absent")
+    # They are also tools, for a model that is to choose what it reads.
+    assert listed[0].uri in (await calling("list_resources", everything.list_resources).run("List")).text
+    reader = calling("read_resource", everything.read_resource, uri=listed[0].uri)
+    assert document[:20] in (await reader.run("Read")).text
+
+
+async def test_a_prompt_is_an_agents_input(everything):
+    assert "args-prompt" in [prompt.name for prompt in await everything.list_prompts()]
+    client = ScriptedClient("Sunny.")
+    await Agent(client).run(await everything.get_prompt("args-prompt", {"city": "Oslo"}))
+    assert "Oslo" in client.requests[0].messages[0].text
+    with pytest.raises(ToolError, match="city"):
+        await everything.get_prompt("args-prompt")
+
+
+async def test_an_output_schema_says_what_a_tool_returns():
+    async with over_http() as tools:
+        assert tools.tool("weather").returns["properties"].keys() == {"city", "degrees"}
+        assert tools.tool("large").returns is None
+        assert (await tools.list_resources(), await tools.list_prompts()) == ([], [])
