@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 from ..errors import OpenAPIError, choices
 from ..request.inputs import Inputs
 from ..schemas.views import Schema, SchemaViews, types_of
-from .places import Place, dotted, joined, value_at, whole_number, with_value
+from .places import Place, dotted, joined, value_at, whole_number, with_value, words_of
 from .settings import Paging
 
 # A `cursor` is the server's own token. `after` and `before` take a record's key, or such a token.
@@ -20,7 +20,7 @@ COUNTING: tuple[Role, ...] = ("page", "offset")
 _NAMES: dict[Role, str] = {
     "size": r"(page|result|query)?(size|limit)|(\w*(per|by))page|page(len|length|count)|(max|num|numberof)"
     r"(pagesize|results?|resultcount|items?|itemcount|records|rows|count|keys|entries)|max|count|rows|top|take|perpage",
-    "page": r"(current|start)?page(number|num|no|nr|index|idx)?|pg",
+    "page": r"(current|start)?page(number|num|no|nr|index|idx)?|pg|pagina|seite",
     "offset": r"(page|results?|record|row|item|start)?offset|skip(count|records|results|rows)?|from|begin|start"
     r"(at|index|row|record|position|pos|from|num|number|item|element)?|first(result|row|record|index|item)",
     "before": r"(page|end|ending)?before(id|key|cursor)?|(max|until)id|olderthan(id)?",
@@ -32,9 +32,10 @@ _NAMES: dict[Role, str] = {
 _DESCRIPTIONS: dict[Role, str] = {
     "page": r"page (number|index)|(number|index) of the page|which page|pages to skip|\bpage (of \w+ )?to "
     r"(return|retrieve|fetch|get|show)|page offset",
-    "offset": r"to skip|be skipped|skips? (the first|this many|over)|(index|position|number|offset) of the first"
+    "offset": r"to skip|be skipped|skips? (the first|the given|this many|over)"
+    r"|(index|position|number|offset) of the first"
     r"|start(ing)? (record|row|index|position)|offset (\w+ )?(into|in|of|from) the (\w+ )?(results?|list|collection)"
-    r"|offset the list|offset to the start",
+    r"|offset the list|offset to the start|(results?|pagination|paging) offset|offset (\w+ )?for pag",
     "size": r"page size|per page|how many|(number|amount) of (\w+ ){1,4}(to (be )?(return|retriev|fetch)|returned)"
     r"|max\w* (number|amount) of (results|items|records|entries|rows)",
     "after": r"\b(id|key|name) of the last|\blast (\w+ )?(id|key)\b|\bids? (greater|higher|larger) than",
@@ -43,6 +44,7 @@ _DESCRIPTIONS: dict[Role, str] = {
 }
 _TIME = re.compile(r"\b(dates?|datetime|timestamps?|(?<!at a )time|epoch|iso.?8601|rfc.?3339|utc|(milli)?seconds)\b")
 _OTHER_THINGS = re.compile(r"\b(time.?zone|bytes?|pixels?|characters?|title|slug|pdf|language|currency|sender)\b")
+_HINT = re.compile(r"offset|\bpag(e|ing|inat)|skip|cursor|marker|continu|\b(limit|next|batch|resume|position)\b")
 _NOT_PAGING = re.compile(r"sync|delta|auth|access|csrf|secret|password")
 _FIRST = re.compile(
     r"\b(0|1|zero|one)[- ](?:based|indexed|ary|relative)"
@@ -79,6 +81,19 @@ class Control:
     least: int | None = None
     most: int | None = None
 
+    @property
+    def hints_at_pages(self) -> bool:
+        """Whether a word of its name or its description does."""
+        text = " ".join([*words_of(self.name), self.description])
+        is_other = self.types == ("boolean",) or _TIME.search(text) or _OTHER_THINGS.search(text)
+        return not is_other and bool(_HINT.search(text))
+
+    @property
+    def is_mute(self) -> bool:
+        """Whether it is an optional number of which the document says nothing, and which is no id."""
+        is_id = words_of(self.name)[-1:] == ("id",)
+        return "integer" in self.types and not (self.description or self.is_required or is_id)
+
     def given(self, arguments: Mapping[str, Any]) -> Any:
         return None if (value := value_at(arguments, self.place)) == "" else value
 
@@ -101,10 +116,16 @@ class Control:
 
 
 class Controls:
-    """`moving` are those that choose a page, the likeliest first."""
+    """
+    Attributes:
+        moving: Those that choose a page, the likeliest first.
+        may_page: Whether any argument might have to do with pages, even one whose role is not known.
+    """
 
     def __init__(self, inputs: Inputs, views: SchemaViews, stated: Paging, route: str) -> None:
-        self.all = [_with_role(*each) for each in _candidates(inputs, views)]
+        candidates = list(_candidates(inputs, views))
+        prefix = _vendor_prefix([joined(control.name) for control, _ in candidates])
+        self.all = [_with_role(control, view, prefix) for control, view in candidates]
         roles: dict[Role, str | None] = {"page": stated.page, "offset": stated.offset, "size": stated.size}
         roles["after" if stated.key else "cursor"] = stated.cursor
         named = [self._named(name, role, stated, route) for role, name in roles.items() if name]
@@ -117,6 +138,7 @@ class Controls:
         # Times are no keys, since two records may share one. They serve only where the API promises more.
         self.times = [each for each in self.all if each.role == "other" and joined(each.name) in ("before", "after")]
         self.moving = [] if stated.single_page else moving
+        self.may_page = bool(self.size or moving) or any(each.hints_at_pages or each.is_mute for each in self.all)
 
     def _named(self, name: str, role: Role, stated: Paging, route: str) -> Control:
         by_name = {dotted(each.place): each for each in self.all}
@@ -157,8 +179,19 @@ def _candidates(inputs: Inputs, views: SchemaViews) -> Iterator[tuple[Control, S
             yield from within(each.schema, own)
 
 
-def _with_role(control: Control, view: Schema) -> Control:
-    text, role = control.description, _role(control, view)
+def _vendor_prefix(names: list[str]) -> str:
+    """What a size and a position both begin with, as `sysparm_limit` and `sysparm_offset` do."""
+    if any(re.fullmatch(pattern, name) for name in names for role, pattern in _NAMES.items() if role != "size"):
+        return ""
+    for name in names:
+        prefix = re.sub("(limit|max|count|pagesize|perpage)$", "", name)
+        if prefix != name and any(f"{prefix}{end}" in names for end in ("offset", "start", "skip", "page")):
+            return "" if _OTHER_THINGS.search(prefix) or _TIME.search(prefix) else prefix
+    return ""
+
+
+def _with_role(control: Control, view: Schema, prefix: str) -> Control:
+    text, role = control.description, _role(control, view, prefix)
     first, least, most = (whole_number(view.get(keyword)) for keyword in ("default", "minimum", "maximum"))
     if role == "size":
         first, most = first or _number_in(_DEFAULT, text), most or _number_in(_LARGEST, text)
@@ -172,8 +205,9 @@ def _with_role(control: Control, view: Schema) -> Control:
     return replace(control, role=role, is_confirmed=is_confirmed, first=first, least=least, most=most)
 
 
-def _role(control: Control, view: Schema) -> Role:
-    name, text = re.sub(r"^(pagination|paging|pageable)(?!token|key|$)", "", joined(control.name)), control.description
+def _role(control: Control, view: Schema, prefix: str) -> Role:
+    name = re.sub(r"^(pagination|paging|pageable)(?!token|key|$)", "", joined(control.name).removeprefix(prefix))
+    text = control.description
     if control.types == ("boolean",) or _NOT_PAGING.search(name) or view.get("format") in ("date", "date-time"):
         return "other"
     named = next((role for role, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)

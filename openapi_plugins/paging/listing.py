@@ -67,7 +67,9 @@ class Listing:
             re.fullmatch(r"(odata)?next(page|records)?(url|uri|link)?", joined(place[-1])) for place in self.declared
         )
         leads_on = bool(self.controls.moving) or has_link
-        self.only_reads = operation.is_safe or stated is not None or (is_search and leads_on)
+        self.only_reads = (
+            operation.is_safe or stated is not None or (is_search and (leads_on or bool(self.controls.size)))
+        )
         self.pages = not self.stated.single_page and self.only_reads and (leads_on or stated is not None)
 
 

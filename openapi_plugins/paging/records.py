@@ -43,6 +43,8 @@ def find_records(body: Any, operation: Operation, *, is_paged: bool) -> Place | 
     if best and not best[1] and best[0] < _EXACT:
         best = max(((rank, True) for place, rank in ranks.items() if rank > 1 and lists[place]), default=best)
     places = [place for place, rank in ranks.items() if (rank, bool(lists[place])) == best]
+    # A list within a thing that has an id of its own belongs to that thing.
+    places = [place for place in places if not (place[1:] and _has_key(value_at(body, place[:-1])))] or places
     if len(places) > 1 and best and best[1]:
         raise ToolError(f"The answer has several lists that could be its records: {', '.join(map(dotted, places))}.")
     return places[0] if places else None
@@ -82,7 +84,12 @@ def _is_one_thing(owner: Any, rank: int) -> bool:
         return False
     plain = [key for key, member in owner.items() if not isinstance(member, list | dict)]
     counts = any(re.search("total|count|page|next|more|cursor", key, re.IGNORECASE) for key in plain)
-    return any(joined(key) in _KEYS for key in plain) or (rank < 2 and len(plain) > 1 and not counts)
+    return _has_key(owner) or (rank < 2 and len(plain) > 1 and not counts)
+
+
+def _has_key(owner: Any) -> bool:
+    members = owner.items() if isinstance(owner, dict) else ()
+    return any(joined(key) in _KEYS and not isinstance(member, list | dict) for key, member in members)
 
 
 def lists_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, list[Any]]]:

@@ -61,6 +61,7 @@ class Signals:
 
     Attributes:
         more: Whether pages follow, by a flag.
+        is_truncated: Whether a flag says that this is not the whole list, which may be so on the last page too.
         link: The next page's URL, as it is written. It is empty if the answer has a place for one, and leaves it empty.
         token: The best value for a control. Its value is `None` if the answer leaves its place empty.
         total: The number of all records. Unless `is_total_sure`, its name could mean something else.
@@ -77,6 +78,7 @@ class Signals:
         self.members = dict(_members(body, (), records))
         self._all = self.members | {("", name): value for name, value in response.headers.items() if _may_page(name)}
         self.more = _flag(self._stated(stated.more)) or False if stated.more else self._more()
+        self.is_truncated = self.members.get(("truncated",)) is True
         self.link = self._link() if not stated.next else None if stated.cursor else self._stated(stated.next) or ""
         self.method = next((v for p, v in self.members.items() if p[-2:] == ("next", "method")), None)
         self.total, self.is_total_sure = self._total(stated.total)
@@ -217,7 +219,7 @@ def is_about_pages(name: str | int) -> bool:
 
 
 def _may_page(header: str) -> bool:
-    is_fitting = re.search("next|total|count|page|more|cursor|continu|marker|token|offset|truncated", header)
+    is_fitting = re.search("next|total|count|page|more|cursor|continu|marker|token|offset|truncated|after", header)
     return bool(is_fitting) and not re.search("rate|quota|csrf|xsrf|auth|request|retry", header)
 
 
@@ -235,6 +237,8 @@ def _flag(value: Any) -> bool | None:
 def _header_links(response: httpx.Response) -> Iterator[tuple[str, list[str]]]:
     """Not by httpx, which ends a URL at its first semicolon and takes `rel="next last"` for one relation."""
     for url, parameters in re.findall(r"<([^<>]*)>([^<]*)", response.headers.get("link", "")):
+        if re.search(r'results="?false', parameters):  # Sentry links to a next page even where it is empty.
+            continue
         if match := re.search(r"""\brel\s*=\s*(?:"([^"]*)"|'?([\w-]+))""", parameters, re.IGNORECASE):
             yield url.strip(), (match[1] or match[2] or "").lower().split()
 
@@ -259,12 +263,17 @@ def _rank(place: Place, value: Any, control: Control, description: str) -> int:
         return 0
     if "next" in words and own - {"next"} == wanted - {"next"}:
         return 6
-    if control.role == "other":
-        return 0
+    if control.role == "other" and own == wanted:
+        return 2 * (control.hints_at_pages and not own & {"limit", "size", "count", "max", "per"})
+    if control.role == "other":  # As `nextFileName` goes into `startFileName`. Two records may share a time.
+        is_pair = own ^ wanted in ({"next", "start"}, {"next", "from"})
+        return 5 * (is_pair and "next" in own and not own & {"date", "time", "timestamp", "day", "at"})
     is_number = whole_number(value) is not None
     if control.role in COUNTING:
         if "next" in words and is_number and own - {"next"} <= {control.role, "number", "index", "start"}:
             return SURE if own != {"next"} or control.role == "offset" or int(value) > 0 else 0
+        if own >= {"next", *wanted} and not is_number and place[0] == "":
+            return SURE  # A header such as `opc-next-page` shows that the argument takes a token after all.
         return 2 if own == wanted else 0
     if control.role == "before":
         return 2 if own == wanted and not words & {"cursor", "cursors"} else 0
@@ -278,7 +287,8 @@ def _rank(place: Place, value: Any, control: Control, description: str) -> int:
         return 4 if wanted & own - {"next", "page"} or not is_number else SURE
     if _SAYS_NEXT.search(description) and not _is_named(_SIZE, place):
         return SURE
-    if own == wanted or _TOKEN.search(joined(place[-1])) or own == {"after"}:
+    is_after = own == {"after"} or (place[0] == "" and "after" in own & wanted)  # A header has a vendor's prefix.
+    if own == wanted or _TOKEN.search(joined(place[-1])) or is_after:
         return 2
     is_opaque = isinstance(value, str) and re.fullmatch(r"(?=.*\d)(?!\d{4}-\d\d)\S{8,}", value) and place[0] != ""
     return int(bool(control.role == "cursor" and is_opaque and not own & {"id", "etag", "version", "url", "sha"}))

@@ -72,7 +72,8 @@ class Tally:
 
     def promise(self, page: Page) -> str | None:
         """Why there must be more, in words."""
-        if page.signals.more:
+        is_all_there = self._pages > 1 and page.signals.is_total_sure and self.total == self._before()[0] + self.count
+        if page.signals.more and not (page.signals.is_truncated and is_all_there):
             return "The API says that there is more"
         if self.total is not None and self.total > self._before()[1] + self.count:
             return f"The API counts {self.total} records"

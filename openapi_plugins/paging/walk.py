@@ -83,6 +83,7 @@ class Walk:
         if given := list(given_moves(page, listing, self._token_rank)):
             is_only_counted = given[0].position.control is None or given[0].position.control.role in COUNTING
             is_spent = tally.is_complete(page) or (is_only_counted and self._counts_on(given[0]))
+            is_spent |= bool(self._first and self._first.signals.link) and not page.signals.link
             return [] if not page.records and is_spent and not tally.promise(page) else given
         if self._empty_pages > _MOST_EMPTY_COUNTED_PAGES:
             return []
@@ -235,7 +236,7 @@ class Walk:
         if is_doubtful:
             self._fail("The argument that seems to choose the page does something else")
         has_moved = self._way not in (None, "size")
-        could_page = tried or self.listing.controls.size or self.listing.controls.moving or page.signals.size
+        could_page = tried or self.listing.controls.may_page or page.signals.size
         if could_page and not (has_moved or says_it_ends(page)):
             is_counted = tally.total == tally.count and page.signals.is_total_sure
             if tally.may_be_full(page) and not is_counted and not self._larger_page_was_the_same(page, tried):

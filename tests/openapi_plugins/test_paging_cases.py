@@ -6,6 +6,7 @@ from itertools import cycle
 import pytest
 
 from agent_pipeline import ToolCall, ToolContext, ToolError, ToolResult
+from tests.support import paging_operations, paging_vendors  # noqa: F401  (They add to STYLES.)
 from tests.support.paging import played, shared_cases
 from tests.support.paging_styles import STYLES
 
@@ -32,7 +33,7 @@ async def test_items(name):
 
 
 def records_in(value, known):
-    if isinstance(value, dict | str) and str(value) in known:
+    if isinstance(value, dict | list | str) and str(value) in known:
         return [value]
     members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return [record for member in members for record in records_in(member, known)]

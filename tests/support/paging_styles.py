@@ -500,6 +500,7 @@ style(
     expect=REFUSED,
 )
 style("a cap on the only size", {"limit": INTEGER}, None, size="query.limit 20 100", expect=REFUSED)
+style("an argument that may page", {"pageSel": INTEGER}, "page query.pageSel", size="none 50", expect=REFUSED)
 style("an ignored page", PAGE, None, size="none 50", expect=REFUSED)
 style("a flag and no way", {}, None, {"data": "$records", "has_more": True}, "none 7", expect=REFUSED)
 style("a total and no way", {}, None, size="none 7", headers={"X-Total-Count": "$total"}, expect=REFUSED)
