@@ -15,21 +15,28 @@ from typing import Any
 import click
 
 import agent_pipeline
-from agent_pipeline import Agent, BaseAgent, Embedder, InMemoryHistoryProvider, Tool
+from agent_pipeline import Agent, BaseAgent, Embedder, HistoryProvider, InMemoryHistoryProvider, Tool
 from agent_pipeline.kit import HostedTool
 
 from . import terminal
 from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
 from .documents import retrieval_from
 from .mcp_login import login_for
+from .models import complete_model, default_model
+from .session_file import DATA_FOLDER, SessionFile
 
-DATA_FOLDER = Path(click.get_app_dir("agent-pipeline"))
 _MOST_TOOLS = {"hosted": 64, "local": 12}
 _FLAGS: list[Callable[[Command], Command]] = [
     click.option(
-        "--model", metavar="PREFIX:NAME", help="Such as openai:gpt-6.2-sol. By default, a model in this process."
+        "--model",
+        "-m",
+        metavar="PREFIX:NAME",
+        shell_complete=complete_model,
+        help="Such as openai:gpt-6.2-sol. The default is in AGENT_PIPELINE_MODEL.",
     ),
-    click.option("--instructions", metavar="TEXT", help="What the model should know or do."),
+    click.option(
+        "--instructions", "--system", "-s", metavar="TEXT", help="The system prompt: what the model should know or do."
+    ),
     click.option("--mcp", metavar="COMMAND|URL", multiple=True, help="An MCP server. May be repeated."),
     click.option(
         "--documents",
@@ -45,7 +52,11 @@ _FLAGS: list[Callable[[Command], Command]] = [
         show_default=f"{_MOST_TOOLS['hosted']}, or {_MOST_TOOLS['local']} for a local model",
     ),
     click.option("--code", is_flag=True, help="Let the model call the tools from Python code, run in a sandbox."),
-    click.option("--agent", metavar="MODULE:OBJECT", help="Your own agent, or a class or function that makes it."),
+    click.option(
+        "--agent",
+        metavar="MODULE:OBJECT",
+        help="Your own Agent, Team or Workflow, or a class or function that makes it.",
+    ),
     click.option("--store", type=click.Path(dir_okay=False, path_type=Path), help="The SQLite file for sessions."),
     click.option("--yes", "-y", is_flag=True, help="Make requests that change something without asking."),
 ]
@@ -66,12 +77,18 @@ class Assembly:
     yes: bool
 
     async def build(self, resources: AsyncExitStack, *, stored: bool) -> BaseAgent:
-        agent = _import_agent(self.agent) if self.agent else Agent(self.model or "local:")
+        agent = _import_agent(self.agent) if self.agent else Agent(self.model or default_model())
         await resources.enter_async_context(agent)
         if not isinstance(agent, Agent):
-            if any((self.model, self.instructions, self.mcp, self.documents, self.store, self.code, self.apis.openapi)):
-                raise click.UsageError(f"{self.agent} is not an Agent, so it takes no model, tools or documents.")
-            return agent
+            if any((self.model, self.instructions, self.mcp, self.documents, self.code, self.apis.openapi)):
+                raise click.UsageError(
+                    f"{self.agent} is not an Agent, so it takes no model, instructions, tools or documents."
+                )
+            if self.store and not agent.history.is_default:
+                raise click.UsageError(f"{self.agent} has a history of its own, so it takes no --store.")
+            return (
+                await self._stored(agent, resources) if self.store or (stored and agent.history.is_default) else agent
+            )
         if self.agent and self.model:
             agent.client = self.model
         if self.instructions:
@@ -79,13 +96,9 @@ class Assembly:
         is_local = getattr(agent.client, "provider", "") == "local"
         toolsets = await self._toolsets(resources)
         tools: list[Tool] = [tool for toolset in toolsets for tool in toolset.tools]
-        providers = list(agent.context_providers)
         if self.store or (stored and isinstance(agent.history, InMemoryHistoryProvider)):
-            history = agent_pipeline.SQLiteHistoryProvider(self.store or DATA_FOLDER / "sessions.db")
-            providers = [
-                await resources.enter_async_context(history),
-                *(p for p in providers if p is not agent.history),
-            ]
+            await self._stored(agent, resources)
+        providers = list(agent.context_providers)
         embedder = self._embedder()
         if self.documents:
             providers.append(await retrieval_from(self.documents, DATA_FOLDER, embedder, resources))
@@ -103,6 +116,9 @@ class Assembly:
         if is_local:
             await _load_local_model(agent.client)
         return agent
+
+    async def _stored(self, agent: BaseAgent, resources: AsyncExitStack) -> BaseAgent:
+        return with_history(agent, await resources.enter_async_context(SessionFile(self.store).history))
 
     async def _toolsets(self, resources: AsyncExitStack) -> list[Any]:
         toolsets: list[Any] = await self.apis.load(ask_before_changes=not self.yes)
@@ -143,6 +159,14 @@ def agent_flags(command: Command) -> Command:
     for flag in reversed([_FLAGS[0], openapi_flag, api_flags, *_FLAGS[1:]]):
         decorated = flag(decorated)
     return decorated
+
+
+def with_history(agent: BaseAgent, history: HistoryProvider) -> BaseAgent:
+    """An `Agent` is changed. Any other kind is wrapped, and works in the session of the agent around it."""
+    if not isinstance(agent, Agent):
+        return BaseAgent(agent, name=agent.name, description=agent.description, history=history)
+    agent.context_providers = [history, *(each for each in agent.context_providers if each is not agent.history)]
+    return agent
 
 
 def _import_agent(name: str) -> BaseAgent:

@@ -3,137 +3,144 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
 import click
 
-from agent_pipeline import AgentResponse
+from agent_pipeline import AgentResponse, Media
 
-from . import terminal
-from .assembly import DATA_FOLDER, Assembly, agent_flags
+from . import standard_input, terminal
+from .assembly import Assembly, agent_flags
+from .attachments import attachment, text_or_media
 from .conversation import Conversation
-from .documents import source_name
+from .model_options import TakesOptions, chat_options, option_values
+from .report import print_response, usage_line
+from .saved_chat import SavedChat
+from .sessions import complete_session
 
-_LINES_REMEMBERED = 1000
+TakeTurn = Callable[[str, Sequence[Media]], AgentResponse]
 
 
-@click.command()
+@click.command(cls=TakesOptions)
 @click.argument("prompt", required=False)
+@click.option("--continue", "-c", "continues", is_flag=True, help="Go on with the last conversation, and its model.")
+@click.option(
+    "--attach",
+    "-a",
+    metavar="FILE|URL",
+    type=click.Path(readable=False),
+    multiple=True,
+    help="Send an image, a recording, a PDF or a text file. - is standard input. May be repeated.",
+)
+@click.option(
+    "--option",
+    "-o",
+    metavar="NAME VALUE",
+    nargs=2,
+    multiple=True,
+    help="An option for the model, such as temperature 0.2. May be repeated.",
+)
 @agent_flags
-@click.option("--session", metavar="NAME", help="Store the conversation under this name, and go on with it.")
+@click.option(
+    "--session",
+    metavar="NAME",
+    shell_complete=complete_session,
+    help="Begin or go on with the conversation of this name.",
+)
+@click.option("--no-save", is_flag=True, help="Keep this conversation off the disk.")
+@click.option("--usage", "-u", is_flag=True, help="Print the tokens and the cost after each turn.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole response as JSON.")
 @click.option("--trace", is_flag=True, help="Print each turn's spans, with times and tokens.")
-def chat(prompt: str | None, assembly: Assembly, session: str | None, as_json: bool, trace: bool) -> None:
-    """Talk to a model that can use your APIs.
+def chat(
+    prompt: str | None,
+    continues: bool,
+    attach: Sequence[str],
+    option: Sequence[tuple[str, str]],
+    assembly: Assembly,
+    session: str | None,
+    no_save: bool,
+    usage: bool,
+    as_json: bool,
+    trace: bool,
+) -> None:
+    """Talk to a model, which can use your APIs and files.
 
-    With a PROMPT (- reads it from standard input), only the answer goes to standard output. Without one, the chat is
-    interactive: Ctrl-C stops a turn, and Ctrl-D leaves.
+    With a PROMPT, the model gets it and any piped text, and only the answer goes to standard output. The PROMPT - is
+    all of standard input. Without one, the chat is interactive: Ctrl-C stops a turn, and Ctrl-D leaves.
     """
-    if prompt is not None and not (prompt := sys.stdin.read() if prompt == "-" else prompt).strip():
+    if "-" in attach and (prompt in (None, "-") or attach.count("-") > 1):
+        raise click.UsageError("Standard input can be read only once. Give `-a -` once, and a prompt in words.")
+    if no_save and (continues or session or assembly.store):
+        raise click.UsageError("--no-save cannot go with --continue, --session or --store, which use a saved chat.")
+    if prompt is not None and not prompt.strip():
         raise click.UsageError("The prompt is empty.")
-    if assembly.store and not session:
-        raise click.UsageError("--store keeps a session. Name it with --session.")
     resources = AsyncExitStack()
     with asyncio.Runner() as runner:
         try:
+            saved = SavedChat(assembly.store, session, continues=continues, is_wanted=not no_save)
+            settings = runner.run(saved.open(resources, assembly, option_values(option)))
+            files = [attachment(source) for source in attach]
+            if prompt is not None and "-" not in attach:
+                prompt, files = _with_piped(prompt, files)
+            assembly = replace(assembly, model=settings.model, instructions=settings.instructions)
+            agent = runner.run(saved.build_agent(resources, assembly))
             conversation = Conversation(
                 runner,
-                session or f"chat-{os.urandom(8).hex()}",
+                saved.session,
+                options=chat_options(settings.options) if settings.options else None,
                 approve_all=assembly.yes,
                 shows_text=terminal.out.is_terminal and not as_json,
                 shows_inner_calls=assembly.code,
                 trace=trace,
             )
-            agent = runner.run(assembly.build(resources, stored=bool(session)))
 
-            def answer(text: str) -> None:
-                _print(conversation.turn(agent, text), as_json, was_shown=conversation.shows_text)
+            def take_turn(text: str, files: Sequence[Media]) -> AgentResponse:
+                try:
+                    response = conversation.turn(agent, [*files, text] if files else text)
+                except BaseException:
+                    runner.run(saved.remember(settings, was_answered=False))
+                    raise
+                runner.run(saved.remember(settings, was_answered=True))
+                print_response(response, saved.session, as_json=as_json, was_shown=conversation.shows_text)
+                if usage:
+                    terminal.note(usage_line([response]))
+                return response
 
             if prompt is not None:
-                answer(prompt)
-            elif sys.stdin.isatty():
-                for line in _typed_lines():
-                    with _carrying_on():
-                        answer(line)
+                take_turn(prompt, files)
+            elif standard_input.is_piped():
+                _answer_each_line(take_turn, files)
             else:
-                for line in filter(str.strip, sys.stdin):
-                    answer(line.strip())
+                from .interactive import talk
+
+                place = f"in the session {saved.session}" if saved.is_on else "without saving"
+                title = f"{settings.agent or settings.model}, {place}"
+                talk(take_turn, files, title=title, remembers_typing=not no_save)
         finally:
             runner.run(resources.aclose())
 
 
-def _print(response: AgentResponse, as_json: bool, was_shown: bool) -> None:
-    if as_json:
-        terminal.write(terminal.as_json(_as_dict(response), indent=2))
-    elif not was_shown:
-        terminal.write(response.text)
-    if sources := dict.fromkeys(map(source_name, response.sources)):
-        terminal.note(f"Sources: {', '.join(sources)}")
-    if response.finish_reason not in ("stop", "tool_calls"):
-        terminal.warn(f"The answer ended early: {response.finish_reason}.")
+def _with_piped(prompt: str, files: list[Media]) -> tuple[str, list[Media]]:
+    """The piped text comes before the prompt, where a long text does least to make a model forget the question."""
+    if prompt == "-":
+        prompt, data = "", standard_input.read_to_end()
+    else:
+        data = standard_input.read_what_comes() if standard_input.is_piped() else b""
+    piped = text_or_media(data, "stdin")
+    if isinstance(piped, Media):
+        piped, files = "", [piped, *files]
+    if not prompt and not piped.strip():
+        raise click.UsageError("The prompt is empty: standard input holds no text.")
+    if prompt and piped.strip():
+        return piped.rstrip("\r\n") + f"\n\n{prompt}", files
+    return prompt or piped, files
 
 
-def _as_dict(response: AgentResponse) -> dict[str, Any]:
-    return {
-        "text": response.text,
-        "status": response.status,
-        "finish_reason": response.finish_reason,
-        "usage": asdict(response.usage),
-        "messages": [message.to_dict() for message in response.messages],
-        "sources": [asdict(hit) for hit in response.sources],
-    }
-
-
-@contextmanager
-def _carrying_on() -> Iterator[None]:
-    try:
-        yield
-    except (KeyboardInterrupt, click.Abort):
-        terminal.note("Stopped. The conversation goes on.")
-    except Exception as error:
-        if click.get_current_context().find_root().params["debug"]:
-            raise
-        terminal.error(terminal.describe(error))
-
-
-def _typed_lines() -> Iterator[str]:
-    terminal.note("Ctrl-C stops a turn, and Ctrl-D leaves.")
-    with _line_editing():
-        while True:
-            try:
-                terminal.aside.print()
-                # readline draws its prompt on standard output, which may be meant for the answers alone.
-                line = (input("> ") if sys.stdout.isatty() else click.prompt("", prompt_suffix="> ", err=True)).strip()
-            except KeyboardInterrupt:
-                continue
-            except (EOFError, click.Abort):
-                terminal.aside.print()
-                return
-            if line in ("exit", "quit", "/exit", "/quit"):
-                return
-            if line:
-                yield line
-
-
-@contextmanager
-def _line_editing() -> Iterator[None]:
-    try:
-        import readline
-    except ImportError:  # As on Windows, whose console edits lines itself.
-        yield
-        return
-    path = DATA_FOLDER / "typed-lines"
-    readline.set_history_length(_LINES_REMEMBERED)
-    with suppress(OSError):
-        readline.read_history_file(path)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            DATA_FOLDER.mkdir(mode=0o700, parents=True, exist_ok=True)
-            readline.write_history_file(path)
+def _answer_each_line(take_turn: TakeTurn, files: Sequence[Media]) -> None:
+    for number, line in enumerate(filter(str.strip, sys.stdin or ())):
+        if number == 1:
+            terminal.note("Each piped line is a turn. To send them as one text, give a prompt, or - for none.")
+        take_turn(line.strip(), () if number else files)

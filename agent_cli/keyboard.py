@@ -34,6 +34,11 @@ def _begin_new_line(event: KeyPressEvent) -> None:
     event.current_buffer.insert_text("\n")
 
 
+@_keys.add("tab")
+def _insert_tab(event: KeyPressEvent) -> None:
+    event.current_buffer.insert_text("\t")
+
+
 def typed_entries(*, remembered: bool) -> Iterator[str]:
     """Each entry up to Ctrl-D. Those that are `remembered` come back with the up arrow in later chats too."""
     session = _session(_saved_history() if remembered else InMemoryHistory())

@@ -16,7 +16,7 @@ _SUMMARIES = {
     "chat": "Talk to a model, which can use your APIs and files.",
     "sessions": "List, show and delete saved conversations.",
     "models": "List the vendors of models, and which of their keys are set.",
-    "openapi": "See an OpenAPI document as the model will, and call its operations.",
+    "openapi": "See an OpenAPI document as the model will, and try it.",
     "serve": "Serve an agent, or the operations of an API.",
     "completion": "Print the script that makes the Tab key complete this command.",
 }

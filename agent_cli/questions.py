@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import json
-import sys
 from contextlib import suppress
 from typing import Any
-
-import click
 
 from agent_pipeline import Answer, PendingCall, SessionError
 from agent_pipeline.kit import check_decisions
@@ -18,10 +15,9 @@ _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def read_line(prompt: str) -> str:
-    terminal.aside.print(f"{terminal.one_line(prompt)} ", style="bold", end="")
-    if not (line := sys.stdin.readline()):
-        raise click.Abort
-    return line.strip()
+    from . import keyboard  # Only now, since a script that asks nothing should not wait for prompt_toolkit to load.
+
+    return keyboard.read_line(prompt)
 
 
 def ask(call: PendingCall) -> Answer | bool:

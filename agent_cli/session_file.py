@@ -23,11 +23,11 @@ SELECT id, updated, (
 ) FROM (SELECT id, updated FROM agent_sessions WHERE length > 0 ORDER BY updated DESC LIMIT :limit) AS s
 ORDER BY updated DESC
 """
-# A session with an owner belongs to a server's caller. The records cover those that a user's agent keeps elsewhere.
+# A server may share the file, so sessions with the command's record come first. Those of older releases have none.
 _LAST = """
-SELECT id, updated FROM agent_sessions WHERE owner IS NULL AND length > 0 UNION ALL
-SELECT session, json_extract(record, '$.answered') FROM agent_records WHERE id LIKE '["command",%'
-ORDER BY 2 DESC LIMIT 1
+SELECT session, 1, json_extract(record, '$.answered') FROM agent_records WHERE id LIKE '["command",%' UNION ALL
+SELECT id, 0, updated FROM agent_sessions WHERE owner IS NULL AND length > 0
+ORDER BY 2 DESC, 3 DESC LIMIT 1
 """
 
 
@@ -73,7 +73,7 @@ class SessionFile:
         return await self.history.list_sessions() if self.path.exists() else []
 
     async def last(self) -> str:
-        for name, _ in await self._rows(_LAST):
+        for name, *_ in await self._rows(_LAST):
             return str(name)
         raise click.UsageError(f"There is no conversation yet in {self.path}.")
 

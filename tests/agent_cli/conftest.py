@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,8 +21,11 @@ def lights():
 
 @pytest.fixture
 def environment(model, tmp_path):
+    """With no key, model or downloaded weights of whoever runs the tests."""
     own = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-test-key", "XDG_CONFIG_HOME": str(tmp_path / "config")}
-    return os.environ | own
+    own |= {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    theirs = re.compile(r"AGENT_PIPELINE_|HF_|AWS_|GOOGLE_|.*_(API_KEY|TOKEN)$")
+    return {name: value for name, value in os.environ.items() if not theirs.match(name)} | own
 
 
 @pytest.fixture

@@ -46,6 +46,7 @@ def sources(tmp_path_factory):
 )
 def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, python, source, versions):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     programs = tmp_path / "env/bin"
     uv("venv", "--python", python, "env")
     floors = (
@@ -78,6 +79,7 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
     if (source, versions) == ("wheel", "highest"):
         asyncio.run(follow_tutorial(programs, tmp_path, model))
         run(sys.executable, "-m", "mypy", "--strict", "--python-executable", programs / "python", "user_program.py")
-        refusal = subprocess.run([programs / "agent-pipeline", "chat", "hi"], capture_output=True, text=True).stderr
+        local = [programs / "agent-pipeline", "chat", "hi", "-m", "local:"]
+        refusal = subprocess.run(local, capture_output=True, text=True, input="").stderr
         assert "'local' extra" in refusal
         assert len(refusal.splitlines()) == 1
