@@ -54,9 +54,10 @@ def typed_entries(*, remembered: bool) -> Iterator[str]:
             yield entry.strip("\n")  # Spaces stay, since pasted code may begin with them.
 
 
-def read_line(prompt: str) -> str:
+def read_answer(question: str) -> str:
+    terminal.note(question, "bold")
     try:
-        return _session(InMemoryHistory()).prompt([("bold", f"{terminal.one_line(prompt)} ")]).strip()
+        return _session(InMemoryHistory()).prompt([("ansiyellow bold", "? ")], prompt_continuation="  ").strip()
     except EOFError:
         raise click.Abort from None
 

@@ -17,7 +17,7 @@ _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 def read_line(prompt: str) -> str:
     from . import keyboard  # Only now, since a script that asks nothing should not wait for prompt_toolkit to load.
 
-    return keyboard.read_line(prompt)
+    return keyboard.read_answer(prompt)
 
 
 def ask(call: PendingCall) -> Answer | bool:
