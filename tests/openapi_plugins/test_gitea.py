@@ -64,6 +64,29 @@ def test_the_sample_counts_400_issues_by_label_in_few_tokens(gitea, model):
     assert tokens < 16_000
 
 
+def test_the_sample_of_code_mode_finds_the_function_and_counts_400_issues_in_under_3200_tokens(gitea, model):
+    def count(request):
+        results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+        if not results:
+            return call("find_functions", query="list the issues of a repository")
+        if len(results) == 2:
+            return results[1]
+        name, arguments, shape = re.match(r"async def (\w+)\((.*)\) -> (.*)", results[0]).groups()
+        assert "_all_pages" in arguments
+        assert re.search(r"labels: list\[\{[^}]*\bname: str", shape)
+        code = f"""import collections, json
+issues = await {name}(owner="acme", repo="shop", _all_pages=True)
+json.dumps(collections.Counter(label["name"] for issue in issues for label in issue["labels"]))"""
+        return call("run_python", code=code)
+
+    model.always = count
+    settings = {"GITEA_URL": gitea.url, "GITEA_TOKEN": gitea.tokens["ada"], "GITEA_REPOSITORY": "acme/shop"}
+    assert json.loads(run_sample("code_mode.py", model=model, **settings)) == Counter(LABELS)
+    tokens = sum(int(headers["content-length"]) for headers in model.headers) // 4
+    print(tokens, "input tokens")
+    assert tokens < 3200
+
+
 @pytest.mark.parametrize(
     ("asked", "limits"),
     [

@@ -1,11 +1,14 @@
 """An agent whose model writes the code that a test gives it."""
 
+import os
+from pathlib import Path
+
 from agent_pipeline import Agent, ToolCall
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.code import CodeMode
 
 
-def coder(*tools, mode=None, **settings):
+def coder(*tools, mode=None, history=None, **settings):
     """Its model runs the user's input as code, and answers with what it then reads. `mode` is for `CodeMode`."""
 
     def reply(ctx):
@@ -16,8 +19,23 @@ def coder(*tools, mode=None, **settings):
         return f"FAILED {result.text}" if result.is_error else result.text
 
     client = ScriptedClient(reply, repeat=True)
-    return Agent(client, context_providers=[CodeMode(tools, **mode or {})], **settings)
+    stores = [] if history is None else [history]
+    return Agent(client, context_providers=[*stores, CodeMode(tools, **mode or {})], **settings)
 
 
 async def output_of(code, *tools, **settings):
     return (await coder(*tools, **settings).run(code)).text
+
+
+def children():
+    """The ids of this process's children, on Linux."""
+    return [pid for pid in os.listdir("/proc") if pid.isdigit() and status(pid)[1] == os.getpid()]
+
+
+def status(pid):
+    """A process's state as a letter, and its parent. One that is gone is X."""
+    try:
+        state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return "X", 0
+    return state, int(parent)

@@ -18,6 +18,7 @@ _DEEPEST = 12
 _MOST_TRIED = 200
 _MOST_CHOICES = 30
 _LONGEST_SUMMARY = 70
+_ALL_PAGES = "_all_pages"
 
 
 def function_name(tool: Tool) -> str:
@@ -34,9 +35,9 @@ def by_function_name(tools: Iterable[Tool]) -> dict[str, Tool]:
 
 
 def mention(tool: Tool) -> str:
-    """One short line, with the required arguments only."""
+    """One short line, with the required arguments and `_all_pages` only."""
     names, required = _part(tool.parameters, "properties", dict), _part(tool.parameters, "required", list)
-    shown = [name for name in names if name in required]
+    shown = [name for name in names if name in required] + [f"{_ALL_PAGES}=True"] * (_ALL_PAGES in names)
     summary = shorten(tool.description.split("\n")[0], _LONGEST_SUMMARY, placeholder="…")
     return f"{function_name(tool)}({', '.join(shown + ['...'] * (len(shown) < len(names)))})  # {summary}"
 
@@ -52,9 +53,11 @@ def definition(tool: Tool, room: int, query: str = "") -> str:
     if odd := [name for name in fields if not name.isidentifier() or keyword.iskeyword(name)]:
         lines.append(f"Pass {', '.join(odd)} as in **{{{odd[0]!r}: ...}}.")
     notes = {name: " ".join(_part(field, "description", str).split()) for name, field in fields.items()}
-    if sum(map(len, notes.values())) > room // 2:  # Then only the plugin's own, which no model knows from elsewhere.
+    if sum(map(len, notes.values())) > room // 2:
         share = room // len(notes) if room // len(notes) >= _LONGEST_SUMMARY else 0
-        notes = {name: note if name == "_all_pages" else _start_of(note, share) for name, note in notes.items()}
+        notes = {name: _start_of(note, share) for name, note in notes.items()}
+    if _ALL_PAGES in notes:  # Nothing else tells code that it has seen only a part.
+        notes[_ALL_PAGES] = "True gives all records. Without it you get one page."
     return "\n  # ".join([*lines, *(f"{name}: {note}" for name, note in notes.items() if note)])
 
 
