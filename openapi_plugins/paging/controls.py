@@ -19,7 +19,7 @@ COUNTING: tuple[Role, ...] = ("page", "offset")
 
 _NAMES: dict[Role, str] = {
     "size": r"(page|result|query)?(size|limit)|(\w*(per|by))page|page(len|length|count)|(max|num|numberof)"
-    r"(pagesize|results?|resultcount|items?|itemcount|records|rows|count|keys|entries)|max|count|rows|top|take|perpage",
+    r"(pagesize|results?|resultcount|items?|itemcount|records|rows|[a-z]*count|keys|entries)|max|count|rows|top|take|perpage",
     "page": r"(current|start)?page(number|num|no|nr|index|idx)?|pg|pagina|seite",
     "offset": r"(page|results?|record|row|item|start)?offset|skip(count|records|results|rows)?|from|begin|start"
     r"(at|index|row|record|position|pos|from|num|number|item|element)?|first(result|row|record|index|item)",

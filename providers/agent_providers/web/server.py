@@ -19,7 +19,7 @@ from starlette.types import Scope
 
 from agent_pipeline import AgentMiddlewareLayer, BaseAgent, DecisionError
 
-from ..remote.server import Server, ServerSettings, caller, public_words
+from ..remote.server import BaseServer, ServerSettings, caller, public_words
 from . import ag_ui, ai_sdk
 from .events import Ending
 from .page import page_response
@@ -53,7 +53,7 @@ class ChatServerSettings(ServerSettings, total=False):
     page_tools: bool
 
 
-class ChatServer(Server):
+class ChatServer(BaseServer):
     """Serves an agent of any kind to people. It is an ASGI app, with a chat page at `/`, `/ag-ui` and `/ai-sdk`."""
 
     def __init__(self, agent: BaseAgent, **settings: Unpack[ChatServerSettings]) -> None:
