@@ -80,7 +80,7 @@ class OpenAPITool(Tool):
         schema = self._extras.returns()
         return schema and render(schema, self._api.response_views)
 
-    @property
+    @cached_property
     def takes_files(self) -> bool:
         """Whether its body is a file or holds one, for which a reference may then be given."""
         return self._builder.takes_files
@@ -88,7 +88,7 @@ class OpenAPITool(Tool):
     @property
     def is_prepared(self) -> bool:
         """Whether `parameters` is built."""
-        return "parameters" in vars(self)
+        return "parameters" in self.__dict__
 
     def prepare(self) -> None:
         """Build `parameters`, which can take long where schemas refer to many others."""

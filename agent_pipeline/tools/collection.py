@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
@@ -30,9 +30,10 @@ def as_tools(sources: Iterable[ToolSource] | ToolSource) -> tuple[Tool, ...]:
     """The tools of any functions, tools and toolsets. Two of one name are a `ValueError`."""
     if isinstance(sources, _Tools):
         return sources
-    by_name: dict[str, Tool] = {}
-    for tool in _flatten(sources if isinstance(sources, Iterable) else [sources]):
-        if by_name.setdefault(tool.name, tool) is not tool:
+    tools = _flatten(sources if isinstance(sources, Iterable) else [sources])
+    by_name = {tool.name: tool for tool in tools}
+    for tool in tools if len(by_name) < len(tools) else ():
+        if by_name[tool.name] is not tool:
             raise ValueError(f"Two tools are named {tool.name!r}. Rename one, as with tool(function, name=...).")
     return _Tools(by_name.values())
 
@@ -42,18 +43,23 @@ def is_toolset(source: object) -> bool:
     return "tools" in dir(source) and not hasattr(source, "as_tool")
 
 
-def _flatten(sources: Iterable[Any]) -> Iterator[Tool]:
+def _flatten(sources: Iterable[Any]) -> list[Tool]:
+    sources = list(sources)
+    if all(issubclass(kind, Tool) for kind in set(map(type, sources))):  # Far quicker for a large toolset.
+        return sources
+    tools: list[Tool] = []
     for source in sources:
         if isinstance(source, Tool):
-            yield source
+            tools.append(source)
         elif hasattr(source, "as_tool"):
             raise TypeError("To offer an agent as a tool, pass agent.as_tool().")
         elif hasattr(source, "tools"):
-            yield from _flatten(source.tools)
+            tools += _flatten(source.tools)
         elif callable(source):
-            yield (_function_tool if source.__hash__ else _function_tool.__wrapped__)(source)
+            tools.append((_function_tool if source.__hash__ else _function_tool.__wrapped__)(source))
         else:
             raise TypeError(f"A tool is a function, a Tool or an object with .tools, not a {type(source).__name__}.")
+    return tools
 
 
 @lru_cache(256)  # A provider may add the same plain function on every run, and a schema takes a millisecond to build.

@@ -75,10 +75,9 @@ class Message:
 
     def encoded(self, key: Hashable, encode: Callable[[Message], T]) -> T:
         """`encode(self)`, computed once per key, since a client sends the same message again on every turn."""
-        try:
-            encoding: T = self._encodings[key]
-        except KeyError:
-            encoding = self._encodings[key] = encode(self)
+        if key not in self._encodings:
+            self._encodings[key] = encode(self)
+        encoding: T = self._encodings[key]
         return encoding
 
     def to_dict(self) -> dict[str, Any]:

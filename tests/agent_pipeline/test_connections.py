@@ -3,12 +3,14 @@ import gc
 import ssl
 import subprocess
 import sys
+from base64 import b64encode
 
 import httpx
 import pytest
 import trustme
 
 from agent_pipeline import Agent, ModelError
+from agent_providers.openai import OpenAIChatClient
 from tests.support.model_server import STALL, ModelServer, Raw
 
 
@@ -94,6 +96,25 @@ async def test_proxy_variables_are_honoured(model, monkeypatch):
         assert proxy.paths == [f"{model.url}/chat/completions"]
         monkeypatch.setenv("no_proxy", "example.org, 127.0.0.1")
         assert (await Agent(model.client()).run("go")).text == "direct"
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_a_proxy_gets_its_login_and_no_error_shows_it(monkeypatch, scheme):
+    heads = []
+
+    async def refuse(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 407 Who are you\r\ncontent-length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://ada:s%C3%A9same%40door@127.0.0.1:{port}")
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(ModelError, match="407") as refusal:
+            await Agent(OpenAIChatClient("m", base_url=f"{scheme}://127.0.0.1:{port}", max_retries=0)).run("go")
+    assert b"Basic " + b64encode("ada:sésame@door".encode()) in heads[0]
+    assert "same" not in str(refusal.value)
 
 
 async def test_certificates_are_verified_against_ssl_cert_file(monkeypatch, tmp_path):

@@ -2,7 +2,7 @@
 
 from . import quick_import  # noqa: F401  (It must run before anything imports httpx.)
 from .pool import ConnectionPool
-from .reading import BodyTooLargeError, iter_body, read_body
+from .reading import AnyResponse, BodyTooLargeError, iter_body, read_body
 from .retries import back_off, retry_delay
 
-__all__ = ["BodyTooLargeError", "ConnectionPool", "back_off", "iter_body", "read_body", "retry_delay"]
+__all__ = ["AnyResponse", "BodyTooLargeError", "ConnectionPool", "back_off", "iter_body", "read_body", "retry_delay"]

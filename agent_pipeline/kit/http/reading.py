@@ -10,9 +10,15 @@ import asyncio
 import zlib
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
+from typing import TYPE_CHECKING, TypeAlias
 
 import httpx
 
+if TYPE_CHECKING:
+    from .origin import Reply
+
+AnyResponse: TypeAlias = "httpx.Response | Reply"
+"""What `ConnectionPool.send` or `send_directly` gives."""
 ACCEPTED_ENCODINGS = "gzip, deflate"
 _PIECE = 64 * 1024
 _MOST_ENCODINGS = 5
@@ -28,7 +34,7 @@ class BodyTooLargeError(httpx.DecodingError):
         super().__init__(f"the body is larger than the limit of {size}")
 
 
-async def read_body(response: httpx.Response, limit: int) -> tuple[bytes, bool]:
+async def read_body(response: AnyResponse, limit: int) -> tuple[bytes, bool]:
     """The first `limit` bytes of the body after decompression, and whether they are all of it."""
     pieces = []
     try:
@@ -39,16 +45,20 @@ async def read_body(response: httpx.Response, limit: int) -> tuple[bytes, bool]:
     return b"".join(pieces), True
 
 
-async def iter_body(response: httpx.Response, limit: int) -> AsyncGenerator[bytes]:
+async def iter_body(response: AnyResponse, limit: int) -> AsyncGenerator[bytes]:
     """The body after decompression, as it arrives. The caller closes the response.
 
     Raises:
         BodyTooLargeError: After `limit` bytes were given, if there are more.
         httpx.DecodingError: If the body is damaged, or compressed with neither gzip nor deflate.
     """
-    is_read = response.is_stream_consumed  # As by an event hook of the user's client.
-    layers = [] if is_read else _layers(response, limit)
-    chunks = response.aiter_bytes() if is_read else response.aiter_raw()
+    layers: list[_Decompressor] = []
+    if isinstance(response, httpx.Response) and response.is_stream_consumed:  # An event hook has read it.
+        chunks = response.aiter_bytes()
+    else:
+        if encoding := response.headers.get("content-encoding"):
+            layers = _layers(encoding, limit)
+        chunks = response.aiter_raw()
     assert isinstance(chunks, AsyncGenerator)
     room = limit
     async with aclosing(chunks):
@@ -64,9 +74,9 @@ async def iter_body(response: httpx.Response, limit: int) -> AsyncGenerator[byte
                     await asyncio.sleep(0)
 
 
-def _layers(response: httpx.Response, limit: int) -> list[_Decompressor]:
+def _layers(encoding: str, limit: int) -> list[_Decompressor]:
     """The outermost comes first. Like browsers, this ignores names that are no compression, such as `utf-8`."""
-    names = [name.strip().lower() for name in response.headers.get_list("content-encoding", split_commas=True)]
+    names = [name.strip().lower() for name in encoding.split(",")]
     if unasked := {"br", "zstd"}.intersection(names):
         raise httpx.DecodingError(f"the body is compressed with {min(unasked)}, and only gzip and deflate are read")
     names = [name for name in reversed(names) if name in ("gzip", "x-gzip", "deflate")]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import random
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-import httpx
+from .reading import AnyResponse
 
 _FIRST_DELAY = 0.5
 _LONGEST_BACK_OFF = 8.0
@@ -19,7 +20,7 @@ def back_off(attempt: int) -> float:
     return min(_FIRST_DELAY * 2.0 ** min(attempt, 10), _LONGEST_BACK_OFF) * random.uniform(0.75, 1)
 
 
-def retry_delay(response: httpx.Response, attempt: int) -> float | None:
+def retry_delay(response: AnyResponse, attempt: int) -> float | None:
     """Seconds to wait before repeating a request that failed so, or `None` if that is pointless."""
     verdict = response.headers.get("x-should-retry")
     passing = response.status_code in (408, 409, 429) or response.status_code >= 500
@@ -31,7 +32,7 @@ def retry_delay(response: httpx.Response, attempt: int) -> float | None:
     return asked if asked <= _LONGEST_RETRY_AFTER else None
 
 
-def retry_after(headers: httpx.Headers) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds that the server asks us to wait, if it does."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
