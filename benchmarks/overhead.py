@@ -3,11 +3,9 @@
 import argparse
 import asyncio
 import gc
-import multiprocessing
 import os
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from itertools import count
 from pathlib import Path
@@ -23,7 +21,6 @@ from .peers.processes import scripted_server
 from .peers.worker import cpu_ms_each, expect
 
 Action = Callable[[], Awaitable[None]]
-SPANS: Counter[str] = Counter()
 
 
 @live
@@ -92,47 +89,6 @@ async def features(port: int, folder: str, rounds: int, seconds: float, operatio
     await compare(streamed, rounds, seconds)
 
 
-def telemetry(port: int, rounds: int, seconds: float) -> None:
-    """The SDK cannot be turned off again, so a process with it and one without take turns."""
-    fresh = multiprocessing.get_context("spawn")
-    with fresh.Pool(1) as plain, fresh.Pool(1, _turn_on_sdk) as traced:
-        pairs = [[pool.apply(_one_round, (port, seconds)) for pool in (plain, traced)] for _ in range(rounds)]
-    expect({(without[1], with_sdk[1]) for without, with_sdk in pairs}, {(0, 6)})
-    more = median(with_sdk[0] - without[0] for without, with_sdk in pairs)
-    print(f"{'A run with tools':52} {median(without[0] for without, _ in pairs):7.2f} ms")
-    print(f"{'  with the OpenTelemetry SDK on':52} {more:+7.2f} ms")
-
-
-def _turn_on_sdk() -> None:
-    from opentelemetry import metrics, trace
-    from opentelemetry.sdk.metrics import MeterProvider
-    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
-
-    class Counting(SpanExporter):
-        def export(self, spans: Any) -> SpanExportResult:
-            SPANS["ended"] += len(spans)
-            return SpanExportResult.SUCCESS
-
-    provider = TracerProvider()
-    provider.add_span_processor(SimpleSpanProcessor(Counting()))
-    trace.set_tracer_provider(provider)
-    metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()]))
-
-
-def _one_round(port: int, seconds: float) -> tuple[float, int]:
-    """The CPU time and the spans of a run."""
-
-    async def measure() -> tuple[float, int]:
-        SPANS.clear()
-        await (action := running(make_agent(port)))()
-        spans = SPANS["ended"]
-        return await cpu_ms_each(action, seconds), spans
-
-    return asyncio.run(measure())
-
-
 async def soak(port: int, runs: int) -> None:
     """Half of the runs are streamed, and twenty go at once."""
     agent = make_agent(port)
@@ -170,7 +126,6 @@ async def main() -> None:
     with scripted_server() as port, tempfile.TemporaryDirectory() as folder:
         await soak(port, runs)
         await features(port, folder, rounds, seconds, operations)
-        telemetry(port, rounds, seconds)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from agent_pipeline import (
 
 TEXT = "A sentence of ordinary length, as people and models write them. " * 5
 SHORT = 10
+AT_ONCE = 200
 BUDGETS = (2_000, 8_000, 32_000)
 
 
@@ -88,7 +89,7 @@ def three_step_agent(store):
     async def look_up() -> str:
         return TEXT
 
-    client = Model(lambda ctx: TEXT if len(ctx.messages) > 1 else ToolCall("1", "look_up", {}))
+    client = Model(lambda ctx: TEXT if ctx.messages[-1].role == "tool" else ToolCall("1", "look_up", {}))
     return Agent(client, tools=[look_up], context_providers=[store])
 
 
@@ -100,23 +101,24 @@ def cpu_of(processes):
     )
 
 
-async def measure_load(label, run, runs, size, servers):
-    """A hundred runs at once. `servers` gives, by name, a function that lists the server's processes."""
+async def measure_load(label, run, turns, size, servers):
+    """200 conversations at once. `servers` gives, by name, a function that lists the server's processes."""
 
-    async def run_all(numbers):
-        for number in numbers:
+    async def converse(number, turns):
+        for _ in range(turns):
             assert (await run(TEXT, session=f"{label}{number}".zfill(32), user="someone")).text == TEXT
 
-    await run_all([runs])
+    await converse(AT_ONCE, 1)
     size_before, before = await size(), {name: cpu_of(processes()) for name, processes in servers.items()}
-    cpu, wall = await timed(asyncio.gather(*[run_all(range(first, runs, 100)) for first in range(100)]))
+    cpu, wall = await timed(asyncio.gather(*[converse(number, turns) for number in range(AT_ONCE)]))
     used = {"Python": cpu} | {name: cpu_of(processes()) - before[name] for name, processes in servers.items()}
-    steps, stored = 3 * runs, await size() - size_before
+    steps, stored = 3 * turns * AT_ONCE, await size() - size_before
     costs = ", ".join(f"{name} {milliseconds / steps:.2f}" for name, milliseconds in used.items())
-    print(f"{label}, a step under load: {costs} ms; {stored / steps:,.0f} bytes; {steps / wall * 1000:,.0f} a second")
+    print(f"{label}, a step under load: {costs} ms; {stored / steps:,.0f} bytes")
+    print(f"{label}, {AT_ONCE} conversations at once: {turns * AT_ONCE / wall * 1000:,.0f} turns a second")
 
 
-async def measure_services(postgres, temporal, long, repeats, runs):
+async def measure_services(postgres, temporal, long, repeats, turns):
     import psycopg
     from temporalio.client import Client
 
@@ -137,14 +139,14 @@ async def measure_services(postgres, temporal, long, repeats, runs):
     servers = {"PostgreSQL": lambda: ask("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")}
     async with PostgresHistoryProvider(dsn) as store:
         await measure("PostgreSQL", store, long, repeats)
-        await measure_load("PostgreSQL", three_step_agent(store).run, runs, size, servers)
+        await measure_load("PostgreSQL", three_step_agent(store).run, turns, size, servers)
         durable = DurableAgent(three_step_agent(store), await Client.connect(temporal.address))
         async with durable.worker():
-            await measure_load("Durable", run_durably, runs // 5, size, servers | {"Temporal": lambda: [temporal.pid]})
+            await measure_load("Durable", run_durably, turns // 5, size, servers | {"Temporal": lambda: [temporal.pid]})
 
 
 async def main(smallest):
-    long, repeats, runs = (1_000, 10, 100) if smallest else (10_000, 200, 1_500)
+    long, repeats, turns = (1_000, 10, 1) if smallest else (10_000, 200, 10)
     print(f"{f'ms, at {SHORT} and at {long:,} messages':<34}{'CPU':^22}   {'clock':^22}")
     await measure("Memory", InMemoryHistoryProvider(), long, repeats)
     with tempfile.TemporaryDirectory() as folder:
@@ -155,12 +157,12 @@ async def main(smallest):
                 return path.stat().st_size
 
             await measure("SQLite", store, long, repeats)
-            await measure_load("SQLite", three_step_agent(store).run, runs, size, {})
+            await measure_load("SQLite", three_step_agent(store).run, turns, size, {})
     if not smallest and shutil.which("initdb") and shutil.which("temporal"):
         from tests.support.services import Postgres, Temporal
 
         with Postgres() as postgres, Temporal() as temporal:
-            await measure_services(postgres, temporal, long, repeats, runs)
+            await measure_services(postgres, temporal, long, repeats, turns)
 
 
 if __name__ == "__main__":

@@ -13,14 +13,13 @@ from typing import Any
 from .chart import draw
 from .processes import ask, child, install, scripted_server
 
+# Pydantic AI and LangChain are left out, since they were not the cheapest in any workload.
 FRAMEWORKS = {
     "maf": ["agent-framework-core", "agent-framework-openai"],
-    "pydantic_ai": ["pydantic-ai-slim[openai]"],
     "openai_agents": ["openai-agents"],
-    "langchain": ["langchain", "langchain-openai"],
-    "agno": ["agno", "openai"],
+    "agno": ["agno", "openai", "sqlalchemy[asyncio]"],
 }
-CONTENDERS = {"ours": ["."], **FRAMEWORKS, "by_hand": ["httpx-aiohttp"]}
+CONTENDERS = {"ours": ["."], **FRAMEWORKS}
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,10 @@ class Workload:
 WORKLOADS = [
     Workload("Cold start, ms", "cold", {}, {}, 7, fresh_process=True),
     Workload("Run with tools, ms", "tools", {"seconds": 0.25}, {"seconds": 0}, 11),
+    Workload("Turn of a stored conversation, ms", "stored", {"turns": 20}, {"turns": 2}, 7),
     Workload("Streamed delta, µs", "stream", {"seconds": 0.2}, {"seconds": 0}, 7),
     Workload("2,000 messages, ms", "history", {"seconds": 0.3, "length": 2000}, {"seconds": 0, "length": 20}, 7),
+    Workload("2,000 messages never sent before, ms", "new_history", {"length": 2000}, {"length": 20}, 21),
     Workload("1,000 at once, ms a run", "concurrent", {"runs": 1000}, {"runs": 20}, 1, fresh_process=True),
 ]
 

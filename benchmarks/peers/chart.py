@@ -3,11 +3,8 @@
 NAMES = {
     "ours": "Agent Pipeline",
     "maf": "Microsoft Agent Framework",
-    "pydantic_ai": "Pydantic AI",
     "openai_agents": "OpenAI Agents SDK",
-    "langchain": "LangChain",
     "agno": "Agno",
-    "by_hand": "A loop written by hand",
 }
 ROW, LABELS, LONGEST_BAR = 18, 190, 420
 

@@ -46,7 +46,7 @@ def child(python: str, module: str, *arguments: object) -> Iterator[subprocess.P
         try:
             yield process
         finally:
-            process.kill()
+            process.stdin.close()  # Which tells it to clean up and end.
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 POST /<script>/<latency ms>/v1/chat/completions, where <script> is
   tools   call add, then shout, then answer with both results and the number of tools offered
+  chat    the same calls in every turn of a conversation, then the number of turns and results so far
   count   answer with the number of user and assistant messages received
   deltas  answer with 2,000 words, one event each when streamed
 
@@ -29,14 +30,17 @@ def decide(script: str, request: dict[str, Any]) -> tuple[tuple[str, ...], int |
     if script == "count":
         return (f"seen {sum(m['role'] in ('user', 'assistant') for m in messages)}",), None
     results = [m["content"] for m in messages if m["role"] == "tool"]
-    if len(results) < len(CALLS):
+    turns = sum(m["role"] == "user" for m in messages)
+    if len(results) < turns * len(CALLS):
         return (), len(results)
+    if script == "chat":
+        return (f"{turns} turns, {len(results)} results",), None
     results = [r if isinstance(r, str) else r[0]["text"] for r in results]
     return (f"{' '.join(results)} tools={len(request['tools'])}",), None
 
 
 def tool_call(index: int) -> dict[str, Any]:
-    name, arguments = CALLS[index]
+    name, arguments = CALLS[index % len(CALLS)]
     return {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": arguments}}
 
 

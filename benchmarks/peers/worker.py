@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -14,6 +15,7 @@ from . import scenario
 from .adapters import Contender
 
 Figures = dict[str, float]
+FOLDER = tempfile.TemporaryDirectory()
 
 
 @cache
@@ -21,6 +23,13 @@ def contender(script: str, with_tools: bool = False, latency_ms: int = 0) -> Con
     adapter, port = sys.argv[1:]
     module = importlib.import_module(f"{__package__}.adapters.{adapter}")
     return module.Adapter(f"http://127.0.0.1:{port}/{script}/{latency_ms}/v1", scenario.TOOLS if with_tools else [])
+
+
+@cache
+def stored_contender() -> Contender:
+    subject = contender("chat", True)
+    subject.keep_conversations_in(FOLDER.name)
+    return subject
 
 
 def expect(got: object, wanted: object) -> None:
@@ -72,6 +81,24 @@ async def history(seconds: float, length: int) -> Figures:
     return {"cpu": await cpu_ms_each(action, seconds)}
 
 
+async def new_history(length: int) -> Figures:
+    """As behind a load balancer, where another process served the turn before."""
+    histories = [contender("count").history(scenario.history(length)) for _ in range(3)]
+    start = time.process_time()
+    for messages in histories:
+        expect(await contender("count").run(scenario.PROMPT, messages), f"seen {length + 1}")
+    return {"cpu": (time.process_time() - start) * 1e3 / len(histories)}
+
+
+async def stored(turns: int) -> Figures:
+    """A new conversation of runs with tools, which the contender's own store keeps on disk."""
+    subject, session = stored_contender(), os.urandom(8).hex()
+    start = time.process_time()
+    for turn in range(1, turns + 1):
+        expect(await subject.chat(scenario.PROMPT, session), f"{turn} turns, {2 * turn} results")
+    return {"cpu": (time.process_time() - start) * 1e3 / turns}
+
+
 async def concurrent(runs: int) -> Figures:
     """All at once on one agent and a cold pool, with 100 ms for each model call."""
     subject = contender("tools", True, 100)
@@ -88,11 +115,14 @@ async def concurrent(runs: int) -> Figures:
 
 def main() -> None:
     results, sys.stdout = sys.stdout, sys.stderr  # What a contender prints stays out of the results.
-    workloads = {function.__name__: function for function in (cold, tools, stream, history, concurrent)}
+    workloads = {
+        function.__name__: function for function in (cold, tools, stored, stream, history, new_history, concurrent)
+    }
     runner = asyncio.Runner()
     for line in sys.stdin:
         name, arguments = json.loads(line)
         print(json.dumps(runner.run(workloads[name](**arguments))), file=results, flush=True)
+    FOLDER.cleanup()
     os._exit(0)  # Some contenders complain of clients that their adapters have no way to close.
 
 

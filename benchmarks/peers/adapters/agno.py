@@ -24,3 +24,19 @@ class Adapter:
         async for event in self.agent.arun(prompt, stream=True):
             if event.event == "RunContent":
                 yield event.content
+
+    def keep_conversations_in(self, folder: str) -> None:
+        from agno.db.sqlite import SqliteDb
+
+        # By default, the model would read only the last three runs.
+        history = {
+            "db": SqliteDb(db_file=f"{folder}/history.db"),
+            "add_history_to_context": True,
+            "num_history_runs": 1000,
+        }
+        self.agent = Agent(
+            model=self.agent.model, instructions=INSTRUCTIONS, tools=self.agent.tools, telemetry=False, **history
+        )
+
+    async def chat(self, prompt: str, session: str) -> str:
+        return (await self.agent.arun(prompt, session_id=session, stream=False)).content

@@ -21,3 +21,12 @@ class Adapter:
     async def stream(self, prompt: str) -> AsyncIterator[str]:
         async for update in self.agent.run(prompt, stream=True):
             yield update.text
+
+    def keep_conversations_in(self, folder: str) -> None:
+        from agent_framework import FileHistoryProvider
+
+        self.agent.context_providers = [FileHistoryProvider(folder)]
+
+    async def chat(self, prompt: str, session: str) -> str:
+        conversation = self.agent.create_session(session_id=session)
+        return (await self.agent.run(prompt, session=conversation)).text

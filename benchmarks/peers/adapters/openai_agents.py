@@ -1,7 +1,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from agents import Agent, OpenAIChatCompletionsModel, Runner, function_tool, set_tracing_disabled
+from agents import Agent, OpenAIChatCompletionsModel, Runner, SQLiteSession, function_tool, set_tracing_disabled
 from openai import AsyncOpenAI
 
 from ..scenario import API_KEY, INSTRUCTIONS, MODEL
@@ -24,3 +24,11 @@ class Adapter:
         async for event in Runner.run_streamed(self.agent, prompt).stream_events():
             if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
                 yield event.data.delta
+
+    def keep_conversations_in(self, folder: str) -> None:
+        self.path, self.sessions = f"{folder}/history.db", {}
+
+    async def chat(self, prompt: str, session: str) -> str:
+        if session not in self.sessions:
+            self.sessions[session] = SQLiteSession(session, self.path)
+        return (await Runner.run(self.agent, prompt, session=self.sessions[session])).final_output

@@ -22,3 +22,11 @@ class Adapter:
         async with self.agent.stream(prompt) as stream:
             async for update in stream:
                 yield update.text
+
+    def keep_conversations_in(self, folder: str) -> None:
+        from agent_pipeline import SQLiteHistoryProvider
+
+        self.agent.context_providers = [SQLiteHistoryProvider(f"{folder}/history.db")]
+
+    async def chat(self, prompt: str, session: str) -> str:
+        return (await self.agent.run(prompt, session=session)).text
