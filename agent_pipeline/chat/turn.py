@@ -39,6 +39,8 @@ from .call_pipeline import CallPipeline
 
 TURN_ID = "turn_id"
 """The key, in the metadata of a message with calls, of the random value that their idempotency keys come from."""
+SAVES_STEPS = "saves_steps"
+"""The key, in the metadata of a message with calls, that says that its `resumable` tools save their steps."""
 IS_JSON = "is_json"
 """The key, in the metadata of a result for code, that says that its text is the JSON of a value."""
 _MOST_NAMES_LISTED = 100
@@ -75,6 +77,7 @@ class ToolTurn:
         self._calls = message.tool_calls
         self._id = message.metadata.get(TURN_ID, caller.session)
         self._was_admitted = TURN_ID in message.metadata
+        self._saves_steps = is_for_code or SAVES_STEPS in message.metadata
         self._tools = {tool.name: tool for tool in tools}
         self._results: dict[str, Message] = {}
         self._unannounced: list[Message] = []
@@ -145,7 +148,9 @@ class ToolTurn:
     def _resume_cut_off(self, call: ToolCall) -> Message | None:
         """A call without a mark may have begun. If it was copied from elsewhere, nobody may have approved it."""
         tool = self._tools.get(call.name)
-        if tool is None or isinstance(call.arguments, str) or not (tool.idempotent or tool.resumable or tool.external):
+        # The first release saved no steps of an agent used as a tool, so that agent would do its work again.
+        can_go_on = tool and tool.resumable and (self._saves_steps or call.id in self._decided)
+        if tool is None or isinstance(call.arguments, str) or not (tool.idempotent or can_go_on or tool.external):
             return self._note(unknown_outcome(call))
         was_asked = call.id in self._decided or (call.id in self._session.notes.get("spent", ()) and not tool.external)
         try:

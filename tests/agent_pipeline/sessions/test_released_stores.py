@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_pipeline import Agent, Approve, Compaction, ToolContext, tool
+from agent_pipeline import Agent, Approve, Compaction, Message, ToolCall, ToolContext, tool
 from agent_pipeline.testing import ScriptedClient
 from tests.support.open_core import calling
 from tests.support.stores import open_store
@@ -49,3 +49,13 @@ async def test_its_pending_approvals_go_on_one_by_one_at_every_depth(released):
         response = await agent.resume("waiting", decisions, user="alice")
     assert response.text == "paid 5 paid 7 paid 8 seen paid 9"
     assert await agent.get_state("waiting", user="alice") == {"paid": [8, 9, 5]}
+
+
+async def test_an_agent_tool_that_was_cut_off_under_the_release_does_not_begin_again(released):
+    """The release saved nothing of the inner agent's work, which may have had effects."""
+    cut_off = Message("assistant", ToolCall("1", "clerk", {"input": "Pay"}), metadata={"turn_id": "0" * 24})
+    await released[0].save_messages("cut off", [Message("user", "Go"), cut_off])
+    clerk = Agent(ScriptedClient("Paid again"), name="clerk")
+    agent = Agent(calling(), tools=[clerk.as_tool()], context_providers=[released[0]])
+    assert "outcome is unknown" in (await agent.resume("cut off")).text
+    assert not clerk.client.requests
