@@ -12,6 +12,7 @@ from typing import Any, Generic, overload
 from typing_extensions import TypeVar
 
 from agent_pipeline import (
+    AgentContext,
     AgentError,
     AgentResponse,
     BaseAgent,
@@ -28,7 +29,7 @@ from agent_pipeline.kit import all_or_none, as_messages, as_tools, output_format
 from .identity import branch_labels
 from .replay import Branch, Replay
 from .saved_values import with_json_arguments
-from .steps import ask_person, call_tool, run_agent
+from .steps import Briefed, ask_person, call_tool, run_agent
 
 T = TypeVar("T")
 Deps = TypeVar("Deps", default=Any)
@@ -45,11 +46,12 @@ class Flow(Generic[Deps]):
         input: The run's input as messages, with any images and files.
     """
 
-    def __init__(self, context: ToolContext[Deps], input: Sequence[Message], replay: Replay) -> None:
+    def __init__(self, ctx: AgentContext, context: ToolContext[Deps], input: Sequence[Message], replay: Replay) -> None:
         self.session = context.session
         self.user = context.user
         self.deps = context.deps
         self.input = tuple(input)
+        self._ctx = ctx
         self._context = context
         self._replay = replay
         self._is_over = False
@@ -69,7 +71,7 @@ class Flow(Generic[Deps]):
             raise ValueError(f"The input for {agent.name} is empty.")
         said = [(message.role, message.to_dict()["parts"]) for message in messages]
         arguments = said, None if output_type is None else output_format(output_type).name
-        work = partial(run_agent, agent, messages, output_type)
+        work = partial(run_agent, Briefed(agent, self._ctx), messages, output_type)
         return await self._step(f"flow.run({agent.name})", arguments, work, goes_on_after_error=True)
 
     @overload

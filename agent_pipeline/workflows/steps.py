@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent_pipeline import (
+    AgentContext,
     AgentResponse,
     Answer,
+    BaseAgent,
     DecisionError,
     Message,
     PendingCall,
@@ -24,6 +26,23 @@ from agent_pipeline import (
 from agent_pipeline.kit import call_agent, decision_from_dict, decision_to_dict, output_format, refusal
 
 from .saved_values import problems_in, response_from_dict, response_to_dict, tool_value, typed
+
+
+class Briefed:
+    """An agent that gets the options of the workflow's run, and what middleware has added to that run's prompt.
+
+    It does not get added tools. Those belong to the workflow's own conversation, as a team's transfers do.
+    """
+
+    def __init__(self, agent: BaseAgent, workflow_ctx: AgentContext) -> None:
+        self.name = agent.name
+        self._agent = agent
+        self._workflow_ctx = workflow_ctx
+
+    async def respond(self, ctx: AgentContext) -> AgentResponse:
+        outer = self._workflow_ctx
+        ctx = ctx.add(instructions=outer.added_instructions, messages=outer.added_messages)
+        return await self._agent.respond(ctx.replace(options=outer.options))
 
 
 async def run_agent(

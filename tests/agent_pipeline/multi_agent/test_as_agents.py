@@ -5,7 +5,19 @@ from decimal import Decimal
 
 import pytest
 
-from agent_pipeline import Agent, LimitError, Limits, Prices, Team, ToolCall, Workflow, buffered, text_filter
+from agent_pipeline import (
+    Agent,
+    Answer,
+    ChatOptions,
+    LimitError,
+    Limits,
+    Prices,
+    Team,
+    ToolCall,
+    Workflow,
+    buffered,
+    text_filter,
+)
 from agent_pipeline.testing import ScriptedClient
 from tests.agent_pipeline.test_telemetry import AGENT, IN_MEMORY
 from tests.support.model_server import call
@@ -66,6 +78,31 @@ async def test_no_text_gets_around_their_middleware(build, guard):
     assert stream.response.text == "The code is #."
     assert text.endswith("The code is #.")
     assert "1234" not in text
+
+
+async def test_options_and_what_middleware_adds_reach_the_agents_within():
+    async def in_dutch(ctx, call_next):
+        return await call_next(ctx.add(instructions="In Dutch.", messages="Ada is vegan."))
+
+    async def dinner(flow, text):
+        return await flow.run(Team([cook]), text)
+
+    cook = Agent(ScriptedClient("Soep."), name="cook", instructions="Cook.")
+    await Workflow(dinner, middleware=[in_dutch]).run("Dinner?", options=ChatOptions(temperature=0.3))
+    [request] = cook.client.requests
+    assert (request.instructions, request.options.temperature) == ("Cook.\n\nIn Dutch.", 0.3)
+    assert [message.text for message in request.messages] == ["Ada is vegan.", "Dinner?"]
+
+
+async def test_a_workflow_is_a_member_whose_steps_cannot_hand_over():
+    async def form(flow, text):
+        return await flow.run(clerk, await flow.ask("Name?"))
+
+    clerk = Agent(ScriptedClient("Noted."), name="clerk")
+    team = Team([Agent(ScriptedClient(ToolCall("", "transfer_to_form", {})), name="front"), Workflow(form)])
+    [question] = (await team.run("Hi", session="s")).pending
+    response = await team.resume("s", {question.id: Answer("Ada")})
+    assert (response.author, response.text, clerk.client.requests[0].tools) == ("form", "Noted.", ())
 
 
 async def test_as_a_tool_they_count_towards_the_caller(build):
