@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from tests.support.model_server import ModelServer
 from tests.support.peers.mcp_typescript import notes_server  # noqa: F401
 from tests.support.services import dsn, pgbouncer, postgres, temporal, vector_dsn  # noqa: F401
+
+# botocore and google-auth must not ask a metadata service for credentials. google-auth reads this as it is imported.
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@
 
 import collections.abc
 import json
+import re
 import types
 import typing
 from functools import cache
@@ -22,10 +23,43 @@ def check_responses(request):
 
 
 def check_anthropic(request):
-    from anthropic.types.message_create_params import MessageCreateParams
+    from anthropic.types import message_create_params as stable
+    from anthropic.types.beta import message_create_params as beta
 
+    kind = (beta if "block_binding" in request.get("thinking", ()) else stable).MessageCreateParams
     # The SDK is written for a later version of the API, which has no temperature.
-    _check({name: value for name, value in request.items() if name != "temperature"}, MessageCreateParams)
+    _check({name: value for name, value in request.items() if name != "temperature"}, kind)
+
+
+def check_bedrock(request):
+    from botocore.validate import validate_parameters
+
+    validate_parameters(request | {"modelId": "test"}, _converse_request())
+    _check_constraints(request, _converse_request())
+
+
+@cache
+def _converse_request():
+    from botocore.session import Session
+
+    return Session().get_service_model("bedrock-runtime").operation_model("Converse").input_shape
+
+
+def _check_constraints(value, shape):
+    """What botocore's model states, but its validator leaves to the service."""
+    limits = shape.metadata
+    if shape.type_name == "structure" and not shape.is_document_type:
+        for name, item in value.items():
+            _check_constraints(item, shape.members[name])
+    elif shape.type_name == "list":
+        for item in value:
+            _check_constraints(item, shape.member)
+    elif shape.type_name == "string":
+        assert value in limits.get("enum", [value])
+        assert len(value) <= limits.get("max", len(value))
+        assert re.fullmatch(limits.get("pattern", "(?s).*"), value)
+    elif "max" in limits:
+        assert value <= limits["max"]
 
 
 def check_gemini(request):
@@ -43,6 +77,7 @@ def _gemini_request():
         tools: list[types.Tool] = []
         toolConfig: types.ToolConfig | None = None
         generationConfig: types.GenerationConfig | None = None
+        continuationToken: str | None = None
 
     return Request
 

@@ -1,7 +1,9 @@
 """One answer in each vendor's wire format, whole and as events, shaped after recordings of the real services."""
 
 import json
+import struct
 from dataclasses import dataclass
+from zlib import crc32
 
 
 @dataclass
@@ -9,7 +11,7 @@ class Answer:
     """`thought` comes with `signature`. A call is (id, name, arguments). `end` is one of our finish reasons.
 
     Its usage is 10 tokens in, 4 of them read from the cache and 1 written to it, and 5 out, 2 of them reasoning.
-    Gemini reports no writes.
+    Gemini reports no writes, and Bedrock no reasoning.
     """
 
     text: str = ""
@@ -139,3 +141,47 @@ def gemini(answer):
         return {"candidates": [candidate], "usageMetadata": usage, "responseId": "r1", "modelVersion": "test"}
 
     return chunk(parts, finishReason=reason), [*(chunk([part]) for part in parts), chunk([], finishReason=reason)]
+
+
+def bedrock(answer):
+    blocks, events = [], [{"messageStart": {"role": "assistant"}}]
+
+    def add(block, deltas, start=None):
+        index = {"contentBlockIndex": len(blocks)}
+        events.extend([{"contentBlockStart": {"start": start} | index}] if start else [])
+        events.extend({"contentBlockDelta": {"delta": delta} | index} for delta in deltas)
+        events.append({"contentBlockStop": index})
+        blocks.append(block)
+
+    if answer.thought:
+        deltas = [*({"text": piece} for piece in answer.pieces(answer.thought)), {"signature": answer.signature}]
+        thought = {"reasoningText": {"text": answer.thought, "signature": answer.signature}}
+        add({"reasoningContent": thought}, [{"reasoningContent": delta} for delta in deltas])
+    if answer.text:
+        add({"text": answer.text}, [{"text": piece} for piece in answer.pieces(answer.text)])
+    for call_id, name, arguments in answer.calls:
+        use, whole = {"toolUseId": call_id, "name": name}, arguments if isinstance(arguments, dict) else {}
+        deltas = [{"toolUse": {"input": piece}} for piece in answer.pieces(arguments)]
+        add({"toolUse": use | {"input": whole}}, deltas, {"toolUse": use})
+    reasons = {"stop": "tool_use" if answer.calls else "end_turn", "length": "max_tokens"}
+    end = {"stopReason": reasons.get(answer.end, "guardrail_intervened")}
+    spent = {"usage": {"inputTokens": 5, "cacheReadInputTokens": 4, "cacheWriteInputTokens": 1, "outputTokens": 5}}
+    body = {"output": {"message": {"role": "assistant", "content": blocks}}} | end | spent
+    return body, [*events, {"messageStop": end}, {"metadata": spent}]
+
+
+def aws_frame(event):
+    """`{its type: its payload}`, or `{"error": ...}`, as a message of AWS's binary event stream."""
+    if payload := event.get("error"):
+        fields = {":message-type": "exception", ":exception-type": payload.get("type") or str(payload.get("code"))}
+    else:
+        ((kind, payload),) = event.items()
+        fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        struct.pack(f">B{len(name)}sBH", len(name), name.encode(), 7, len(value)) + value.encode()
+        for name, value in fields.items()
+    )
+    body = json.dumps(payload).encode()
+    frame = struct.pack(">II", len(headers) + len(body) + 16, len(headers))
+    frame += struct.pack(">I", crc32(frame)) + headers + body
+    return frame + struct.pack(">I", crc32(frame))

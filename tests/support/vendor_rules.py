@@ -107,7 +107,8 @@ def responses(request):
             assert "id" in following
     assert not waiting
     for tool in request.get("tools", ()):
-        parameters(tool["parameters"])
+        if tool["type"] == "function":
+            parameters(tool["parameters"])
     if "text" in request:
         strict(request["text"]["format"])
 
@@ -119,9 +120,12 @@ def _alternating(roles):
 
 def anthropic(request):
     sdk_types.check_anthropic(request)
-    _alternating([message["role"] for message in request["messages"]])
+    *earlier, last = request["messages"]
+    is_paused = last["role"] == "assistant" and any(block["type"] == "server_tool_use" for block in last["content"])
+    messages = earlier if is_paused else request["messages"]
+    _alternating([message["role"] for message in messages])
     waiting, seen = [], set()
-    for message in request["messages"]:
+    for message in messages:
         blocks = message["content"]
         assert blocks
         assert [block.get("tool_use_id") for block in blocks[: len(waiting)]] == waiting
@@ -133,7 +137,9 @@ def anthropic(request):
         assert not waiting or blocks[-1]["type"] == "tool_use"
         assert all(re.fullmatch(NAME, call_id) and call_id not in seen for call_id in waiting)
         seen.update(waiting)
-    for tool in request.get("tools", ()):
+        hosted = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
+        assert waiting or hosted <= {block.get("tool_use_id") for block in blocks}
+    for tool in [tool for tool in request.get("tools", ()) if "type" not in tool]:
         parameters(tool["input_schema"])
         assert all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in tool["input_schema"]["properties"])
     if request.get("thinking", {}).get("type") == "enabled":
@@ -142,6 +148,38 @@ def anthropic(request):
         assert request.get("tool_choice", {}).get("type") not in ("any", "tool")
     if answer_format := request.get("output_config", {}).get("format"):
         strict(answer_format)
+
+
+def vertex_claude(request):
+    assert request["anthropic_version"] == "vertex-2023-10-16"
+    assert not request.keys() & {"model", "cache_control"}
+    assert '"type": "url"' not in json.dumps(request)
+    anthropic({name: value for name, value in request.items() if name != "anthropic_version"} | {"model": "test"})
+
+
+def bedrock(request):
+    sdk_types.check_bedrock(request)
+    _alternating([message["role"] for message in request["messages"]])
+    waiting, names = [], []
+    for message in request["messages"]:
+        kinds, blocks = zip(*[item for block in message["content"] for item in block.items()], strict=True)
+        assert "toolConfig" in request or not {"toolUse", "toolResult"} & set(kinds)
+        assert all(block.strip() for kind, block in zip(kinds, blocks, strict=True) if kind == "text")
+        assert "document" not in kinds or "text" in kinds
+        names += [block["document"]["name"] for block in message["content"] if "document" in block]
+        if message["role"] == "user":
+            assert [block["toolUseId"] for block in blocks[: len(waiting)]] == waiting
+            assert kinds.count("toolResult") == len(waiting)
+        else:
+            assert not {"image", "document"} & set(kinds)
+        calls = [block["toolUse"] for block in message["content"] if "toolUse" in block]
+        waiting = [call["toolUseId"] for call in calls if call.get("type") != "server_tool_use"]
+    assert len(set(names)) == len(names)
+    for tool in request.get("toolConfig", {}).get("tools", ()):
+        if "toolSpec" in tool:
+            parameters(tool["toolSpec"]["inputSchema"]["json"])
+    if text_format := request.get("outputConfig", {}).get("textFormat"):
+        strict({"schema": json.loads(text_format["structure"]["jsonSchema"]["schema"])})
 
 
 def gemini(request):

@@ -5,14 +5,16 @@ import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import entry_points
 from unittest.mock import patch
 
 from agent_providers.anthropic import AnthropicClient
 from agent_providers.azure import AzureOpenAIChatClient, AzureOpenAIResponsesClient
+from agent_providers.bedrock import BedrockClient
 from agent_providers.gemini import GeminiClient
 from agent_providers.openai import OpenAIChatClient, OpenAIResponsesClient
+from agent_providers.vertex import VertexClaudeClient, VertexGeminiClient
 from tests.support import vendor_answers as answers
 from tests.support import vendor_rules as rules
 from tests.support.model_server import ModelServer, Raw, events, failure
@@ -52,6 +54,9 @@ CLIENTS = {
     "azure-responses": replace(RESPONSES, make=AzureOpenAIResponsesClient, address="endpoint"),
     "anthropic": Api(AnthropicClient, answers.anthropic, rules.anthropic, "messages"),
     "gemini": Api(GeminiClient, answers.gemini, rules.gemini, "contents"),
+    "bedrock": Api(BedrockClient, answers.bedrock, rules.bedrock, "messages"),
+    "vertex-claude": Api(partial(VertexClaudeClient, project="p"), answers.anthropic, rules.vertex_claude, "messages"),
+    "vertex-gemini": Api(partial(VertexGeminiClient, project="p"), answers.gemini, rules.gemini, "contents"),
 }
 PRESETS = {
     "deepseek": replace(CHAT, make=preset("deepseek"), check=rules.deepseek),
@@ -82,12 +87,20 @@ class Vendor(ModelServer):
             except Exception:  # Not 400, which the client might try to mend.
                 return failure(418, traceback.format_exc()[-900:])
             body, stream = self.api.render(answers.Answer(answer) if isinstance(answer, str) else answer)
-            return events(*stream) if self.was_asked_to_stream() else Raw([json.dumps(body).encode()])
+            return self.events(*stream) if self.was_asked_to_stream() else Raw([json.dumps(body).encode()])
 
         return reply
 
+    def events(self, *items):
+        """A stream in the vendor's framing. A string stands for an event that is cut."""
+        if self.name != "bedrock":
+            return events(*items)
+        frames = [answers.aws_frame(item) if isinstance(item, dict) else item for item in items]
+        chunks = [frame.encode() if isinstance(frame, str) else frame for frame in frames]
+        return Raw(chunks, headers={"content-type": "application/vnd.amazon.eventstream"})
+
     def was_asked_to_stream(self):
-        return bool(self.requests[-1].get("stream")) or self.paths[-1].endswith("alt=sse")
+        return bool(self.requests[-1].get("stream")) or self.paths[-1].endswith(("alt=sse", "converse-stream"))
 
     @property
     def sent(self):

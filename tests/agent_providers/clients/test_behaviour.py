@@ -20,7 +20,7 @@ from agent_pipeline import (
     Usage,
 )
 from agent_pipeline.errors import NoAnswerError
-from tests.support.model_server import HANG_UP, STALL, Raw, events, failure
+from tests.support.model_server import HANG_UP, STALL, Raw, failure
 from tests.support.vendor_answers import Answer
 from tests.support.vendors import KEY
 
@@ -52,8 +52,8 @@ async def test_text_reasoning_and_usage(vendor, ask):
     response = await ask(Agent(vendor.client(), instructions="Be brief."), "hi")
     assert (response.text, response.finish_reason) == ("Grüß dich \u2028 🌞", "stop")
     assert response.messages[0].parts[0].text == "A greeting."
-    writes = int("gemini" not in vendor.name)
-    assert response.usage == Usage(10, 5, cached_tokens=4, reasoning_tokens=2, cache_write_tokens=writes)
+    writes, reasoning = int("gemini" not in vendor.name), 2 * (vendor.name != "bedrock")
+    assert response.usage == Usage(10, 5, cached_tokens=4, reasoning_tokens=reasoning, cache_write_tokens=writes)
     assert "Be brief." in vendor.sent
 
 
@@ -68,7 +68,7 @@ async def test_a_stream_is_asked_for_only_when_someone_listens(vendor):
 
 async def test_a_server_may_answer_whole_when_asked_for_a_stream_or_lose_the_content_type(vendor):
     body, stream_events = vendor.api.render(Answer("Hello"))
-    untyped = events(*stream_events)
+    untyped = vendor.events(*stream_events)
     untyped.headers = {}
     agent = Agent(vendor.script(Raw([json.dumps(body).encode()]), untyped).client())
     assert [part.text for part in await stream(agent)] == ["Hello"]
@@ -77,7 +77,7 @@ async def test_a_server_may_answer_whole_when_asked_for_a_stream_or_lose_the_con
 
 async def test_the_response_names_its_model_and_id(vendor):
     response = await vendor.script("hi").client().get_response(ChatContext("hi"))
-    assert (response.model, response.id) == ("test", "r1")
+    assert (response.model, response.id) == ("test", None if vendor.name == "bedrock" else "r1")
 
 
 async def test_parallel_calls_run_and_their_reasoning_goes_back(vendor, ask, weather, asked):
@@ -94,8 +94,12 @@ async def test_tool_choice(vendor, weather, choice):
     options = ChatOptions(tool_choice=choice, temperature=0.5, max_output_tokens=77)
     await Agent(vendor.script("ok").client(), tools=[weather], options=options).run("hi")
     request = vendor.requests[-1]
-    sent = json.dumps(request.get("tool_choice") or request["toolConfig"]).lower()
-    assert choice in sent or (choice == "required" and '"any"' in sent)
+    config = request.get("tool_choice") or request.get("toolConfig")
+    if vendor.name == "bedrock" and choice in ("auto", "none"):  # The first is its default, and it lacks the second.
+        assert list(config or ()) == (["tools"] if choice == "auto" else [])
+    else:
+        sent = json.dumps(config["toolChoice"] if vendor.name == "bedrock" else config).lower()
+        assert choice in sent or (choice == "required" and '"any"' in sent)
     assert ": 0.5" in vendor.sent
     assert ": 77" in vendor.sent
 
@@ -128,7 +132,7 @@ async def test_structured_output(vendor_or_preset, weather, output_type, answer,
     for tools in ([], [weather]):
         response = await Agent(vendor.client(), tools=tools).run("hi", output_type=output_type)
         assert response.output == expected
-        assert "schema" in json.dumps(vendor.requests[-1] | {"tools": None}).lower()
+        assert "schema" in json.dumps(vendor.requests[-1] | {"tools": None, "toolConfig": None}).lower()
 
 
 async def test_the_model_reads_what_is_said_of_a_nested_field(vendor):
@@ -139,7 +143,8 @@ async def test_the_model_reads_what_is_said_of_a_nested_field(vendor):
 @pytest.mark.parametrize("end", ["length", "content_filter", "refusal"])
 async def test_an_answer_that_did_not_simply_end_says_so(vendor, ask, end):
     response = await ask(Agent(vendor.script(Answer("No", end=end)).client()), "hi")
-    only_kind = {"anthropic": "refusal", "gemini": "content_filter"}.get(vendor.name, end)
+    kinds = {"anthropic": "refusal", "gemini": "content_filter", "bedrock": "content_filter"}
+    only_kind = kinds.get(vendor.api.render.__name__, end)
     assert (response.text, response.finish_reason) == ("No", end if end == "length" else only_kind)
 
 
@@ -166,12 +171,15 @@ async def test_the_start_of_a_request_keeps_its_bytes(vendor, weather):
 
 async def test_extra_fields_are_merged_and_extra_tools_added(vendor, weather):
     body, _ = vendor.api.render(Answer("ok"))
-    extra = {"generationConfig": {"topK": 3}, "tools": [{"type": "web_search"}], "model": None}
+    tools = {"tools": [{"type": "web_search"}]}
+    extra = {"generationConfig": {"topK": 3}, "model": None} | (
+        {"toolConfig": tools} if vendor.name == "bedrock" else tools
+    )
     options = ChatOptions(temperature=0.5, extra=extra)
     await Agent(vendor.script(Raw([json.dumps(body).encode()])).client(), tools=[weather], options=options).run("hi")
     request = vendor.requests[-1]
-    assert request["generationConfig"] == {"topK": 3} | ({"temperature": 0.5} if vendor.name == "gemini" else {})
-    assert (len(request["tools"]), request["tools"][1]) == (2, {"type": "web_search"})
+    assert request["generationConfig"] == {"topK": 3} | ({"temperature": 0.5} if "gemini" in vendor.name else {})
+    assert (request["toolConfig"] if vendor.name == "bedrock" else request)["tools"][1:] == [{"type": "web_search"}]
     assert "model" not in request
 
 
@@ -197,7 +205,7 @@ async def test_no_answer_at_all_has_its_own_error(vendor):
 @pytest.mark.parametrize("ending", [[], [HANG_UP], ['{"cut": "sho']])
 async def test_row_8_a_stream_without_an_end_runs_no_call(vendor, weather, asked, ending):
     _, whole = vendor.api.render(Answer("Let me look.", [PARIS]))
-    vendor.script(events(*whole[:-1], *ending))
+    vendor.script(vendor.events(*whole[: -2 if vendor.name == "bedrock" else -1], *ending))
     with pytest.raises(IncompleteResponseError):
         await stream(Agent(vendor.client(), tools=[weather]))
     assert (asked, len(vendor.requests)) == ([], 1)
@@ -213,7 +221,7 @@ async def test_row_9_a_call_cut_by_the_token_limit_does_not_run(vendor, ask, wea
 
 async def test_row_11_leaving_a_stream_closes_the_connection(vendor):
     _, whole = vendor.api.render(Answer("Hello"))
-    async with Agent(vendor.script(events(*whole[:-1], STALL)).client()).stream("hi") as updates:
+    async with Agent(vendor.script(vendor.events(*whole[:-1], STALL)).client()).stream("hi") as updates:
         await anext(aiter(updates))
     assert await asyncio.to_thread(vendor.client_left.wait, 10)
 
@@ -254,7 +262,9 @@ ERRORS = [
 async def test_errors_have_one_type_in_a_status_a_body_or_a_stream(vendor, status, error, kind):
     body = {"type": "error", "error": error}
     _, whole = vendor.api.render(Answer("Hello"))
-    vendor.script(Raw([json.dumps(body).encode()], status), Raw([json.dumps(body).encode()]), events(*whole[:2], body))
+    vendor.script(
+        Raw([json.dumps(body).encode()], status), Raw([json.dumps(body).encode()]), vendor.events(*whole[:2], body)
+    )
     agent = Agent(vendor.client(max_retries=0))
     for attempt in (agent.run("hi"), agent.run("hi"), stream(agent)):
         with pytest.raises(ModelError, match=error["message"][:7]) as caught:

@@ -19,7 +19,8 @@ TAKES = {
     **dict.fromkeys(["openai-chat", "azure-chat", "openrouter"], CHAT),
     **dict.fromkeys(["openai-responses", "azure-responses", "anthropic"], OTHERS),
     **dict.fromkeys(["deepseek", "groq", "mistral"], (PNG, IMAGE_URL)),
-    "gemini": [*OTHERS, WAV],
+    **dict.fromkeys(["gemini", "vertex-gemini"], (*OTHERS, WAV)),
+    **dict.fromkeys(["bedrock", "vertex-claude"], (PNG, PDF)),
     "ollama": [PNG],
 }
 
@@ -101,9 +102,10 @@ async def test_the_media_type_decides_not_the_class(serve):
 async def test_old_media_that_the_service_refuses_are_left_out_but_new_ones_never(vendor):
     refusal = failure(400, "Error while downloading the image.")
     agent = Agent(vendor.script("A cat.", refusal, "ok", refusal, refusal).client())
-    await agent.run(IMAGE_URL, session="s")
+    old = IMAGE_URL if IMAGE_URL in TAKES[vendor.name] else Image(b"jpeg", "image/jpeg")
+    await agent.run(old, session="s")
     assert (await agent.run("Its colour?", session="s")).text == "ok"
-    assert not has(vendor, IMAGE_URL)
+    assert not has(vendor, old)
     with pytest.raises(ModelError, match="downloading"):
         await agent.run(PNG, session="s")
     assert has(vendor, PNG)

@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 import yaml
+from botocore.exceptions import ParamValidationError
 from jsonschema import Draft202012Validator
 
 from agent_pipeline import Agent, ChatContext, ChatOptions, File, Image, Tool
@@ -13,7 +14,7 @@ from tests.support import sdk_types
 from tests.support.outside import shared
 from tests.support.vendor_answers import Answer
 
-FOUR_APIS = ["openai-chat", "openai-responses", "anthropic", "gemini"]
+APIS = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
 TEXT = {"type": "string"}
 
 
@@ -31,6 +32,8 @@ class Echo(Tool):
 
 def offered(request):
     """The name and the schema of each tool."""
+    if specs := request.get("toolConfig", {}).get("tools"):
+        return [(tool["toolSpec"]["name"], tool["toolSpec"]["inputSchema"]["json"]) for tool in specs]
     tools = request["tools"][0].get("functionDeclarations") or [tool.get("function", tool) for tool in request["tools"]]
     return [(t["name"], t.get("parameters") or t.get("input_schema") or t["parametersJsonSchema"]) for t in tools]
 
@@ -67,7 +70,7 @@ SCHEMAS = [
 ]
 
 
-@pytest.mark.parametrize("api", FOUR_APIS)
+@pytest.mark.parametrize("api", APIS)
 @pytest.mark.parametrize(("schema", "arguments"), SCHEMAS)
 async def test_a_fitted_schema_is_valid_and_still_allows_the_arguments(serve, api, schema, arguments):
     vendor = serve(api).script("ok")
@@ -94,7 +97,7 @@ def corpus():
     ]
 
 
-@pytest.mark.parametrize("api", FOUR_APIS)
+@pytest.mark.parametrize("api", APIS)
 async def test_every_tool_of_the_corpus_can_be_offered(serve, api):
     tools = [tool for plugin in corpus() for tool in plugin.tools]
     vendor = serve(api).script("ok")
@@ -128,10 +131,10 @@ async def test_requests_fit_openais_own_document(serve, api, name, ask):
     assert not validator.is_valid(request | {"tools": [{"type": "function"}]})
 
 
-@pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini"])
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini", "bedrock"])
 async def test_the_check_against_an_sdk_notices_a_stray_field(serve, api):
-    vendor = serve(api if api in FOUR_APIS else f"openai-{api}").script("ok")
+    vendor = serve(api if api in APIS else f"openai-{api}").script("ok")
     await Agent(vendor.client()).run("hi")
     vendor.sent_messages[0]["stray"] = 1
-    with pytest.raises((AssertionError, ValueError), match="stray"):
+    with pytest.raises((AssertionError, ValueError, ParamValidationError), match="stray"):
         getattr(sdk_types, f"check_{api}")(vendor.requests[0])

@@ -103,7 +103,9 @@ messages = st.one_of(
 )
 
 
-@pytest.fixture(params=["openai-chat", "openai-responses", "anthropic", "gemini", "deepseek", "mistral", "ollama"])
+@pytest.fixture(
+    params=["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock", "deepseek", "mistral", "ollama"]
+)
 def strict_vendor(request, serve):
     """The others fit a conversation by the same rules as one of these."""
     return serve(request.param)
