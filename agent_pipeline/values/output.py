@@ -17,7 +17,7 @@ _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _OPENING_FENCE = re.compile(r"\s*```(?:json)?", re.IGNORECASE)
 # A server with no parser for reasoning leaves it in the text. The opening tag may have been part of the prompt.
 _THINKING = re.compile(r'(?!\s*(?:[{\["]|```)).*?</think(?:ing)?>\s*', re.DOTALL)
-_LINE_OF_JSON = re.compile(r"^(?:[{\[]|```)", re.MULTILINE)
+_LINE_OF_JSON = re.compile(r"(\A|\n\n?)(?:```json\s*|```\n?)?[{\[]", re.IGNORECASE)
 _MOST_REPAIRS = 2
 
 
@@ -101,8 +101,18 @@ class OutputRepair:
 def _words_and_json(answer: str) -> tuple[str, str]:
     """The answer without thinking, and its JSON. A model may first say what it will do, as before a search."""
     words = answer[thinking.end() :] if "</think" in answer and (thinking := _THINKING.match(answer)) else answer
-    line = _LINE_OF_JSON.search(words.lstrip())
-    return words, words.lstrip()[line.start() :] if line and line.start() else words
+    lines = list(_LINE_OF_JSON.finditer(text := words.strip()))
+    # What it says first may be JSON too, where the schema is enforced on every message.
+    line = next((line for line in reversed(lines) if line[1] == "\n\n"), lines[0] if lines else None)
+    return words, words.lstrip()[line.end(1) :] if line and line.start() and not _is_json(text) else words
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(fenced[1] if (fenced := _FENCE.fullmatch(text)) else text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _unboxed(text: str) -> str:

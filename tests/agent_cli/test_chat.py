@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support import office_files
-from tests.support.model_server import Say, call, failure
+from tests.support.model_server import Say, call, delta, events, failure
 
 CHAT = ("chat", "--model", "openai:test")
 TURN_OFF = Say("One moment.", [("home-change_light_state", {"id": 3, "isOn": False})])
@@ -132,3 +132,11 @@ def test_a_mistake_is_one_line(cli, model, arguments, status, complaint):
     done = cli("chat", "hi", *arguments, status=status, ANTHROPIC_API_KEY="")
     [line] = done.stderr.splitlines()
     assert (done.stdout, line.startswith("Error: "), complaint in line) == ("", True, True), line
+
+
+def test_the_pages_that_a_model_cites_are_listed(cli, model):
+    cited = {"type": "url_citation", "url_citation": {"url": "https://example.com/tea", "title": "Tea"}}
+    model.always = events(delta("stop", content="Green.", annotations=[cited]))
+    assert "Tea <https://example.com/tea>" in cli(*CHAT, "Which tea?").stderr
+    sources = json.loads(cli(*CHAT, "Which tea?", "--json").stdout)["sources"]
+    assert sources == [{"url": "https://example.com/tea", "title": "Tea", "quote": None}]

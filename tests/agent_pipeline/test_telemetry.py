@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.model_server import Say, failure
+from tests.support import vendor_answers
+from tests.support.model_server import Raw, Say, failure
 from tests.support.programs import run_python
 
 AGENT = """
@@ -118,6 +119,26 @@ def test_content_is_recorded_where_the_variable_asks(model, capture, on_spans, i
     for word in ("question", "rule", "city", "result", "answer"):
         assert (f"private {word}" in json.dumps(recorded["spans"])) == on_spans
         assert (f"private {word}" in json.dumps(recorded["events"])) == in_events
+
+
+def test_each_client_of_a_fallback_has_its_own_span(model):
+    fallback = """
+import os
+from agent_pipeline import FallbackClient
+from agent_providers.anthropic import AnthropicClient
+agent = Agent(FallbackClient(["openai:gpt-test", AnthropicClient("other", base_url=os.environ["OPENAI_BASE_URL"])]))
+"""
+    body, _ = vendor_answers.anthropic(vendor_answers.Answer("ok"))
+    model.script(failure(401), Raw([json.dumps(body).encode()]))
+    *chats, _, _ = json.loads(run_python("-c", AGENT + fallback + IN_MEMORY, "whole", model=model))["spans"]
+    keys = "gen_ai.provider.name", "error.type", "gen_ai.usage.input_tokens", "server.address", "server.port"
+    assert [[chat["name"], *map(chat["attributes"].get, keys)] for chat in chats] == [
+        ["chat gpt-test", "openai", "AuthenticationError", None, "127.0.0.1", model.server_port],
+        ["chat other", "anthropic", None, 10, "127.0.0.1", model.server_port],
+    ]
+    assert [
+        count for name, count in chats[1]["attributes"].items() if "cache_read" not in name and "cache" in name
+    ] == [1]
 
 
 def test_without_an_sdk_not_even_the_api_is_imported(model):

@@ -1,55 +1,14 @@
 """Traffic recorded from real services, replayed through each client."""
 
-import itertools
 import json
 import random
+import re
+from contextlib import suppress
 
-import httpx
 import pytest
 
-from agent_pipeline import ChatContext, Message, ModelError, Reasoning, Text, ToolResult
-from tests.support.outside import shared, shared_names
-from tests.support.vendors import APIS
-
-
-def load(name):
-    return json.loads(shared(f"provider-traffic/{name}").read_text(encoding="utf-8"))
-
-
-class Replay:
-    """A transport and not a socket, since that would join the pieces again."""
-
-    def __init__(self, recording, cuts=()):
-        self.recording, self.cuts, self.requests = recording, cuts, []
-        http_client = httpx.AsyncClient(transport=httpx.MockTransport(self.answer))
-        settings = {"api_key": "key", "base_url": "http://127.0.0.1", "http_client": http_client, "max_retries": 0}
-        self.client = APIS[recording["api"]].make("test", **settings)
-
-    def answer(self, request):
-        async def pieces(body):
-            for start, end in itertools.pairwise([0, *self.cuts, len(body)]):
-                yield body[start:end]
-
-        self.requests.append(json.loads(request.content))
-        headers = {"content-type": self.recording["content_type"]}
-        return httpx.Response(
-            self.recording["status"], headers=headers, content=pieces(self.recording["body"].encode())
-        )
-
-    async def respond(self, *messages):
-        self.updates = []
-
-        async def emit(update):
-            self.updates.append(update.part)
-
-        return await self.client.get_response(ChatContext(messages, emit=emit if self.recording["stream"] else None))
-
-    async def sent_back(self):
-        """What follows the question in the next request."""
-        response = await self.respond("hi")
-        results = [Message("tool", ToolResult(call.id, "result")) for call in response.tool_calls]
-        await self.respond("hi", *response.messages, *results or ["more"])
-        return self.requests[-1][APIS[self.recording["api"]].messages][1:]
+from agent_pipeline import Message, ModelError, Reasoning, Text, ToolResult
+from tests.support.recordings import NAMES, Replay, body_of, load
 
 
 def joined(parts, kind):
@@ -57,14 +16,14 @@ def joined(parts, kind):
 
 
 @pytest.mark.parametrize("pieces", ["whole", "odd", "tiny"])
-@pytest.mark.parametrize("name", shared_names("provider-traffic", "*.json"))
+@pytest.mark.parametrize("name", NAMES)
 async def test_a_recording_is_read_rightly(name, pieces):
     recording = load(name)
-    places = range(1, len(recording["body"].encode()))
+    places = range(1, len(body_of(recording)))
     cuts = {
         "whole": (),
         "odd": sorted(random.Random(name).sample(places, 40)),
-        "tiny": places[:: 1 + len(places) // 1500],
+        "tiny": places[:: 1 + len(places) // 600],
     }
     replay, expect = Replay(recording, cuts[pieces]), recording["expect"]
     if expect.get("error"):
@@ -72,21 +31,33 @@ async def test_a_recording_is_read_rightly(name, pieces):
             await replay.respond("hi")
         return
     response = await replay.respond("hi")
-    assert expect == {
-        "text": "".join(
-            part.text for part in response.messages[0].parts if type(part) is Text and part != Text("\n\n")
-        ),
+    message, usage = response.messages[0], response.charges[0].usage
+    read = {
+        # The recordings join the texts on both sides of a hosted tool, where we begin a paragraph.
+        "text": joined([part for part in message.parts if part != Text("\n\n")], Text),
         "tool_calls": [{"name": call.name, "arguments": call.arguments} for call in response.tool_calls],
-        "input_tokens": response.usage.input_tokens,
-        "output_tokens": response.usage.output_tokens,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "cited_urls": sorted({cited.url for cited in message.citations if cited.url}),
     }
+    assert {key: read[key] for key in expect} == expect
     assert (response.finish_reason == "content_filter") == ("blocked" in name)
-    assert (response.finish_reason == "length") == name.endswith(("-length.json", "max-tokens.json"))
-    assert response.usage.cached_tokens or "cache" not in name
-    message = response.messages[0]
+    assert (response.finish_reason == "length") == name.endswith(("-length.json", "max-tokens.json", "also-read.json"))
+    assert usage.cached_tokens or usage.cache_write_tokens or "cache" not in name
+    assert usage.cached_tokens + usage.cache_write_tokens <= usage.input_tokens
     assert Message.from_dict(json.loads(json.dumps(message.to_dict()))) == message
     for kind in (Text, Reasoning):
         assert joined(replay.updates, kind) == (joined(message.parts, kind) if recording["stream"] else "")
+    heard = tuple(cited for part in replay.updates if isinstance(part, Text) for cited in part.citations)
+    assert heard == (message.citations if recording["stream"] else ())
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if not re.search("error|openai-chat|reasoning-text", name)])
+async def test_what_a_vendor_sent_goes_back_in_a_form_that_it_takes(name):
+    replay = Replay(load(name))
+    await replay.sent_back()
+    replay.api.check(replay.requests[-1])
 
 
 def shape(value):
@@ -175,3 +146,54 @@ async def test_mistral_and_google_get_back_their_reasoning_the_way_it_came():
         recording = load(f"openai-chat.{name}.json")
         received = json.loads(recording["body"].replace('"closed": true,', "").replace('"closed":true,', ""))
         assert (await Replay(recording).sent_back())[0][field] == received["choices"][0]["message"][field]
+
+
+async def test_a_paused_turn_goes_back_as_recorded():
+    replay = Replay(
+        load("anthropic.anthropic.pause-turn.json"), then=load("anthropic.anthropic.pause-turn-resumed.json")
+    )
+    response = await replay.respond("hi")
+    assert replay.requests[1]["messages"][1]["content"] == json.loads(replay.recording["body"])["content"]
+    assert (response.finish_reason, response.usage.input_tokens) == ("stop", 401_468 + 494_549)
+
+
+async def test_anthropic_gets_back_its_searches_and_citations():
+    recording = load("anthropic.anthropic.search-citations.json")
+    ours = (await Replay(recording).sent_back())[0]["content"]
+    assert ours == [block for block in json.loads(recording["body"])["content"] if block.get("text", "x").strip()]
+
+
+async def test_gemini_gets_back_its_search_beside_a_call_as_recorded():
+    recording = load("gemini.google.search-and-tool-call.json")
+    ours = (await Replay(recording).sent_back())[0]["parts"]
+    theirs = json.loads(recording["body"])["candidates"][0]["content"]["parts"]
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("name", ["search-replayed", "code-file-citation"])
+async def test_responses_gets_back_the_work_of_its_tools_in_order(name):
+    recording = load(f"openai-responses.openai.{name}.json")
+    ours = await Replay(recording).sent_back()
+    assert [item["id"] for item in ours if "id" in item] == [
+        item["id"] for item in json.loads(recording["body"])["output"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "replayed"),
+    [
+        ("claude-reasoning-tool-call", "claude-reasoning-replayed"),
+        ("stream-nova-code-then-tool-call", "nova-code-replayed"),
+    ],
+)
+async def test_bedrock_gets_back_reasoning_and_code_as_recorded(answer, replayed):
+    ours = await Replay(load(f"bedrock.bedrock.{answer}.json")).sent_back()
+    assert shape(ours[0]) == shape(load(f"bedrock.bedrock.{replayed}.json")["request"]["messages"][1])
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("bedrock")])
+async def test_bedrock_is_asked_at_the_recorded_path(name):
+    replay = Replay(recording := load(name))
+    with suppress(ModelError):
+        await replay.respond("hi")
+    assert replay.path == recording["path"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias, Unpack
@@ -33,6 +34,7 @@ from .writer import OPENINGS, RULES, blocks_of
 PromptCache: TypeAlias = bool | Literal["5m", "1h"]
 _ANTHROPIC = Vendor("Anthropic", "https://api.anthropic.com", "ANTHROPIC", key_header="x-api-key")
 _API_VERSION = "2023-06-01"  # The next version has no temperature.
+_THINKING_BLOCK = re.compile(rb'"type":"(?:redacted_)?thinking"')
 _TOOL_MODES = {"auto": "auto", "none": "none", "required": "any"}
 
 
@@ -46,15 +48,17 @@ class MessagesClient(HttpChatClient):
     reader_class = MessagesReader
     abilities: ClaudeAbilities
 
-    def __init__(self, model: str, endpoint: Endpoint, prompt_cache: PromptCache, rules: MessageRules = RULES) -> None:
-        super().__init__(model, endpoint, "anthropic", rules, ClaudeAbilities().for_model(str(model), CLAUDE_MODELS))
+    def __init__(
+        self, model: str, endpoint: Endpoint, prompt_cache: PromptCache, api: str, rules: MessageRules
+    ) -> None:
+        super().__init__(model, endpoint, api, rules, ClaudeAbilities().for_model(str(model), CLAUDE_MODELS))
         self._cache = {"type": "ephemeral", "ttl": ttl} if (ttl := cache_lifetime(prompt_cache)) else None
 
     def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
         system, turns = self.message_encoder.encode(ctx)
         tools, hosted = self.write_tools(ctx, self._tool)
-        has_thought = self.abilities.binds_thinking and any(b'thinking","' in turn.items for turn in reversed(turns))
+        has_thought = self.abilities.binds_thinking and any(map(_holds_thinking, reversed(turns)))
         thinking, effort = self.abilities.thinking_settings(ctx, self.message_encoder.vendor, has_thought)
         schema = None
         if (output := ctx.output_format) and not (schema := answer_schema(output) if self.takes_schema(ctx) else None):
@@ -133,9 +137,12 @@ class AnthropicClient(MessagesClient):
         has_key = settings.get("api_key") or environment("ANTHROPIC_API_KEY")
         token = None if has_key else environment("ANTHROPIC_AUTH_TOKEN")
         headers = {"anthropic-version": _API_VERSION}
-        super().__init__(
-            model, _ANTHROPIC.endpoint(settings, headers, fixed_key(token) if token else None), prompt_cache
-        )
+        endpoint = _ANTHROPIC.endpoint(settings, headers, fixed_key(token) if token else None)
+        super().__init__(model, endpoint, prompt_cache, "anthropic", RULES)
+
+
+def _holds_thinking(turn: EncodedMessage) -> bool:
+    return turn.role == "assistant" and bool(_THINKING_BLOCK.search(turn.items))
 
 
 def _tool_choice(choice: str | None) -> Json | None:

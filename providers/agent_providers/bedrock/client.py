@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal, Unpack
 from urllib.parse import quote
 
@@ -31,11 +30,11 @@ from ..anthropic.schemas import answer_schema, input_schema
 from ..anthropic.writer import OPENINGS
 from .abilities import MODELS, BedrockAbilities
 from .reader import ConverseReader
-from .writer import RULES, with_numbered_documents, without_tool_blocks
+from .writer import rules_for, with_numbered_documents, without_tool_blocks
 
 _MAKER = re.compile(r"([a-z0-9]+)\.[a-z][^.]*(\.\d[^.]*)*$")  # As in `eu.anthropic.claude-...` and `zai.glm-4.7`.
+_NOVA_EFFORTS = {"minimal": "low", "xhigh": "high", "max": "high"}
 _DOMAINS = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}
-_ANY_CALL_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
 
 
 class BedrockClient(HttpChatClient):
@@ -68,11 +67,11 @@ class BedrockClient(HttpChatClient):
         name = str(model).strip()
         region = region or (name.split(":")[3] if re.match("arn:.*:.*:", name) else None)
         maker = named[1] if (named := _MAKER.search(name)) else name
-        # Kimi makes ids such as `functions.get:0` and wants them back, while Claude refuses those.
-        rules = replace(RULES, call_id=_ANY_CALL_ID) if maker.startswith("moonshot") else RULES
         endpoint = _endpoint(settings, region, profile, session)
         # One maker's model cannot verify the reasoning that another's has signed.
-        super().__init__(model, endpoint, f"bedrock/{maker}", rules, BedrockAbilities().for_model(name, MODELS))
+        super().__init__(
+            model, endpoint, f"bedrock/{maker}", rules_for(maker), BedrockAbilities().for_model(name, MODELS)
+        )
         self._path = f"model/{quote(self.model, safe='')}/converse"
         ttl = cache_lifetime(prompt_cache)  # Models that have only the default lifetime refuse the field.
         self._cache_point = [{"cachePoint": present(type="default", ttl="1h" if ttl == "1h" else None)}] if ttl else []
@@ -107,10 +106,9 @@ class BedrockClient(HttpChatClient):
             "additionalModelRequestFields": model_fields or None,
         }
         body = json_body(fields, extra, messages=[messages])
-        return f"{self._path}-stream" if ctx.emit else self._path, b"{%b%b" % (
-            tool_config,
-            body[1:],
-        ) if tool_config else body
+        if tool_config:
+            body = b'{"toolConfig":%b,%b' % (tool_config, memoryview(body)[1:])
+        return f"{self._path}-stream" if ctx.emit else self._path, body
 
     def _conversation(self, ctx: ChatContext, *, has_tools: bool) -> tuple[str, bytes]:
         encoder = self.message_encoder
@@ -131,14 +129,14 @@ class BedrockClient(HttpChatClient):
         return system, with_numbered_documents(by_role(turns, OPENINGS))
 
     def _tool_config(self, ctx: ChatContext, extra: Mapping[str, Any]) -> bytes:
-        """The field with its comma, or nothing. The API has no choice `none`, so the tools are left out then."""
+        """The field's JSON, or nothing. The API has no choice `none`, so the tools are left out then."""
         tools, _ = self.write_tools(ctx, self._tool)
         if (choice := ctx.options.tool_choice) == "none" or not (tools or extra.get("tools")):
             return b""
         chosen: Json | None = None
         if choice not in (None, "auto"):
             chosen = {"any": {}} if choice == "required" else {"tool": {"name": self.message_encoder.tool_name(choice)}}
-        return b'"toolConfig":%b,' % json_body({"toolChoice": chosen}, extra, tools=tools)
+        return json_body({"toolChoice": chosen}, extra, tools=tools)
 
     def _tool(self, tool: Tool) -> bytes:
         name, schema = self.message_encoder.tool_name(tool.name), input_schema(tool, self.message_encoder.argument_name)
@@ -155,9 +153,8 @@ class BedrockClient(HttpChatClient):
             betas = [BINDING_BETA] if has_thought else None
             return present(thinking=thinking, output_config=effort and {"effort": effort}, anthropic_beta=betas)
         if abilities.effort_style == "nova" and effort not in (None, "none"):
-            return {
-                "reasoningConfig": {"type": "enabled", "maxReasoningEffort": "low" if effort == "minimal" else effort}
-            }
+            level = _NOVA_EFFORTS.get(effort or "", effort)
+            return {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level}}
         return present(reasoning_effort=effort) if abilities.effort_style == "openai" else {}
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
+
 import httpx
 from botocore.eventstream import EventStreamBuffer, ParserError
 
@@ -29,4 +32,7 @@ def _as_json(headers: dict[str, str], payload: str) -> str:
     if kind := headers.get(":event-type"):
         return f'{{"{kind}":{payload or "{}"}}}'
     kind = headers.get(":exception-type") or headers.get(":error-code")
-    return json_text({"error": {"type": kind, "message": f"{kind}: {headers.get(':error-message') or payload}"}})
+    message = headers.get(":error-message") or payload
+    with suppress(ValueError, LookupError, TypeError):
+        message = json.loads(payload)["message"]
+    return json_text({"error": {"type": kind, "message": f"{message} ({kind})"}})

@@ -18,11 +18,27 @@ _DOCUMENTS = {
 _UNNUMBERED = b'"name":"Document","source":{"bytes":'
 
 
-def _write(role: Role, parts: Sequence[FittedPart]) -> list[Json]:
-    return [block for part in parts for block in _blocks(part)]
+def rules_for(maker: str) -> MessageRules:
+    """`maker` is the part of a model's id that names it, such as `anthropic`."""
+    has_status = maker in ("anthropic", "amazon")  # Other makers' results have no status.
+
+    def write(role: Role, parts: Sequence[FittedPart]) -> list[Json]:
+        return [block for part in parts for block in _blocks(part, has_status)]
+
+    # Kimi makes ids such as `functions.get:0` and wants them back, while Claude refuses those.
+    call_id = r"[A-Za-z0-9_.:-]{1,64}" if maker.startswith("moonshot") else r"[A-Za-z0-9_-]{1,64}"
+    return MessageRules(
+        write,
+        MediaRules(WEB_IMAGES | _DOCUMENTS.keys(), largest_image=5 * 2**20, largest_file=6 * 2**20),
+        call_id=re.compile(call_id),
+        tool_name=re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}"),
+        argument_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"),
+        results_role="user",
+        strict_turns=True,
+    )
 
 
-def _blocks(part: FittedPart) -> list[Json]:
+def _blocks(part: FittedPart, has_status: bool) -> list[Json]:
     match part:
         case Text():
             return [{"text": part.text}] if part.text.strip() else []
@@ -34,9 +50,9 @@ def _blocks(part: FittedPart) -> list[Json]:
         case ToolCall():
             return [{"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}]
         case FittedResult():
-            text = str(part.content)
+            text = f"Error: {part.content}" if part.is_error and not has_status else str(part.content)
             result = {"toolUseId": part.call_id, "content": [{"text": text if text.strip() else "(no output)"}]}
-            return [{"toolResult": result | {"status": "error"} if part.is_error else result}]
+            return [{"toolResult": result | {"status": "error"} if part.is_error and has_status else result}]
         case Media():
             source = {"bytes": part.base64}
             if part.media_type in WEB_IMAGES:
@@ -63,21 +79,10 @@ def without_tool_blocks(message: Message) -> Message:
             parts += [Text(f"[{'Error' if part.is_error else 'Result'} of {part.call_id}:]"), *part.parts]
         elif not (isinstance(part, Reasoning) and any(map(_is_tool_block, (part.vendor_data or {}).values()))):
             parts.append(part)
-    return (
-        message if tuple(parts) == message.parts else Message("user" if message.role == "tool" else message.role, parts)
-    )
+    if tuple(parts) == message.parts:
+        return message
+    return Message("user" if message.role == "tool" else message.role, parts)
 
 
 def _is_tool_block(received: object) -> bool:
     return isinstance(received, dict) and ("toolUse" in received or "toolResult" in received)
-
-
-RULES = MessageRules(
-    _write,
-    MediaRules(WEB_IMAGES | _DOCUMENTS.keys(), largest_image=5 * 2**20, largest_file=6 * 2**20),
-    call_id=re.compile(r"[A-Za-z0-9_-]{1,64}"),
-    tool_name=re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}"),
-    argument_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"),
-    results_role="user",
-    strict_turns=True,
-)

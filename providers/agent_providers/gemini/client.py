@@ -71,8 +71,8 @@ class ContentClient(HttpChatClient):
     abilities: GeminiAbilities
     model_path: str
 
-    def __init__(self, model: str, endpoint: Endpoint) -> None:
-        super().__init__(model, endpoint, "gemini", RULES, GeminiAbilities().for_model(str(model), _MODELS))
+    def __init__(self, model: str, endpoint: Endpoint, api: str) -> None:
+        super().__init__(model, endpoint, api, RULES, GeminiAbilities().for_model(str(model), _MODELS))
 
     def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
         options = ctx.options
@@ -116,9 +116,8 @@ class ContentClient(HttpChatClient):
         config: Json = {"includeThoughts": effort != "none"}
         if self.abilities.thinking == "budget":
             budget = _BUDGETS.get(effort, _LARGEST_BUDGET)
-            return config | {
-                "thinkingBudget": budget if self.abilities.lowest_effort == "none" else max(budget, _SMALLEST_BUDGET)
-            }
+            smallest = 0 if self.abilities.lowest_effort == "none" else _SMALLEST_BUDGET
+            return config | {"thinkingBudget": max(budget, smallest)}
         level = self.abilities.effort(effort) or effort
         return config | {"thinkingLevel": _LEVELS.get(level, level).upper()}
 
@@ -146,7 +145,7 @@ class GeminiClient(ContentClient):
     def __init__(self, model: str, **settings: Unpack[ClientSettings]) -> None:
         settings["api_key"] = settings.get("api_key") or environment("GOOGLE_API_KEY")
         settings["base_url"] = settings.get("base_url") or environment("GOOGLE_GEMINI_BASE_URL")
-        super().__init__(model, _GEMINI.endpoint(settings))
+        super().__init__(model, _GEMINI.endpoint(settings), "gemini")
         collection = "tunedModels" if self.model.startswith("tunedModels/") else "models"
         name = quote(self.model.removeprefix(f"{collection}/"), safe="")
         self.model_path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"

@@ -37,7 +37,6 @@ class Grounding:
 
 
 def _citation(chunk: Json) -> Citation:
-    source = next(
-        (value for value in chunk.values() if isinstance(value, dict)), {}
-    )  # Under `web`, `maps` or the like.
+    """The source stands under `web`, `maps` or the like."""
+    source = next((value for value in chunk.values() if isinstance(value, dict)), {})
     return Citation(source.get("uri"), source.get("title"), source.get("text"))

@@ -30,21 +30,21 @@ class ChatCompletionsClient(HttpChatClient):
         self._dialect = dialect
 
     def write_request(self, ctx: ChatContext) -> tuple[str, bytes]:
-        options, dialect = ctx.options, self._dialect
+        options, abilities = ctx.options, self.abilities
         fields: Json = {
             "model": self.model,
             "temperature": options.temperature,
-            dialect.token_limit: options.max_output_tokens,
-            "reasoning_effort": self.abilities.effort(options.reasoning_effort),
+            abilities.token_limit: options.max_output_tokens,
+            "reasoning_effort": abilities.effort(options.reasoning_effort),
             "tool_choice": _tool_choice(options.tool_choice) if ctx.tools else None,
         }
         if ctx.emit:
-            fields |= {"stream": True, "stream_options": {"include_usage": True} if dialect.stream_options else None}
+            fields |= {"stream": True, "stream_options": {"include_usage": True} if abilities.stream_options else None}
         if output := ctx.output_format:
             if self.takes_schema(ctx):
                 fields["response_format"] = {"type": "json_schema", "json_schema": answer_format(output)}
             else:
-                has_json_mode = self.abilities.output_schema == "never" and not ctx.tools
+                has_json_mode = abilities.output_schema == "never" and not ctx.tools
                 fields["response_format"] = {"type": "json_object"} if has_json_mode else None
                 ctx = ctx.replace(instructions=asking_for(output.schema, ctx.instructions))
         tools, _ = self.write_tools(ctx, _tool)

@@ -53,16 +53,16 @@ class _Place:
             raise ValueError("Pass either credentials= or api_key=.")
         self._location, self._has_key = location, bool(key)
         self._account = GoogleAccount(credentials, project)
-        vertex = Vendor(
-            "Vertex AI", f"https://{_HOSTS.get(location, f'{location}-aiplatform.googleapis.com')}", "GOOGLE_VERTEX"
-        )
+        host = _HOSTS.get(location, f"{location}-aiplatform.googleapis.com")
+        vertex = Vendor("Vertex AI", f"https://{host}", "GOOGLE_VERTEX")
         auth = fixed_key(key, "x-goog-api-key") if key else self._account.headers
         self.endpoint = vertex.endpoint(cast(ClientSettings, settings), credentials=auth)
 
     async def path_of(self, publisher: str, model: str) -> str:
-        """A model's own name, or any longer part of its resource name, as for one that was tuned."""
+        """`model` is a name, `publisher/name`, or any longer part of a resource name, as of one that was tuned."""
         if not re.match("(projects|publishers|endpoints)/", model):
-            model = f"publishers/{publisher}/models/{model.removeprefix('models/')}"
+            named, _, name = model.removeprefix("models/").rpartition("/")
+            model = f"publishers/{named or publisher}/models/{name}"
         if not (model.startswith("projects/") or self._account.project or self._has_key):
             await self._account.headers()
             if not self._account.project:
@@ -88,7 +88,7 @@ class VertexGeminiClient(ContentClient):
 
     def __init__(self, model: str, **settings: Unpack[VertexSettings]) -> None:
         self._place = _Place(settings)
-        super().__init__(model, self._place.endpoint)
+        super().__init__(model, self._place.endpoint, "vertex/gemini")
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call."""
@@ -108,7 +108,7 @@ class VertexClaudeClient(MessagesClient):
             settings["base_url"] = url.rstrip("/").removesuffix("/v1")  # Anthropic's SDK takes it with the version.
         self._place = _Place(settings)
         self._model_path = ""
-        super().__init__(model, self._place.endpoint, prompt_cache, _CLAUDE_RULES)
+        super().__init__(model, self._place.endpoint, prompt_cache, "vertex/anthropic", _CLAUDE_RULES)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call."""

@@ -7,7 +7,7 @@ import pytest
 
 from agent_pipeline import Document, ModelError, RateLimitError, SQLiteIndex
 from agent_providers.openai import OpenAIEmbedder
-from tests.support.model_server import Raw
+from tests.support.model_server import Raw, failure
 
 
 def vectors(request, encode=lambda vector: base64.b64encode(struct.pack("<2f", *vector)).decode()):
@@ -57,3 +57,29 @@ async def test_an_index_finds_by_meaning_with_the_vectors_that_it_stored(model, 
         found = [(await index.search(query))[0].document_id for query in ("light", "water")]
     assert found == ["lamp", "tap"]
     assert [request["input"] for request in model.requests[1:]] == [["light"], ["water"]]
+
+
+@pytest.mark.parametrize(
+    "refusal", [failure(413, "Too large"), failure(400, "batch size is invalid, it should not be larger than 3")]
+)
+async def test_a_request_that_is_refused_as_too_large_is_split(model, embedder, refusal):
+    model.always = lambda request: refusal if len(request["input"]) > 3 else vectors(request)
+    texts = ["a" * length for length in range(1, 11)]
+    for _ in range(2):
+        assert await embedder.embed(texts) == [[len(text), 0.5] for text in texts]
+    assert [len(request["input"]) for request in model.requests] == [10, 5, *[2] * 10]
+
+
+async def test_a_text_that_is_too_large_alone_is_an_error_and_shrinks_no_later_batch(model, embedder):
+    model.always = lambda request: failure(413) if "huge" in request["input"] else vectors(request)
+    with pytest.raises(ModelError, match="413"):
+        await embedder.embed(["a", "huge", "b", "c"])
+    await embedder.embed(["a"] * 9)
+    assert len(model.requests[-1]["input"]) == 9
+
+
+async def test_the_size_of_a_batch_can_be_set(model, embedder):
+    await OpenAIEmbedder("small", batch_size=4, base_url=model.url).embed(["a"] * 9)
+    assert [len(request["input"]) for request in model.requests] == [4, 4, 1]
+    with pytest.raises(ValueError, match="batch_size=0"):
+        OpenAIEmbedder("small", batch_size=0, base_url=model.url)
