@@ -70,6 +70,8 @@ nav:
       - remote-agents.md
       - a2a.md
       - mcp.md
+      - mcp-login.md
+      - mcp-server.md
       - mcp-conformance.md
       - github-copilot.md
       - copilot-studio.md

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agent_pipeline import FunctionTool, Tool, ToolContext, ToolError, ToolSearch
+from agent_pipeline import FunctionTool, Tool, ToolCall, ToolContext, ToolError, ToolSearch
 from openapi_plugins import OpenAPITool
 
 
@@ -34,7 +34,9 @@ def behind_search(tools: Sequence[OpenAPITool]) -> list[Tool]:
         """
         if name not in by_name:
             raise ToolError(f"There is no tool named {name!r}. Search with find_tools.")
-        return await by_name[name].invoke(arguments or {}, context)
+        # As the model's own call, so that the result says when there are more pages.
+        call = ToolCall(context.idempotency_key, name, arguments or {})
+        return await by_name[name].invoke(arguments or {}, context.replace(call=call, run=None))
 
     def needs_approval(call: dict[str, Any]) -> bool:
         return call["name"] in by_name and bool(by_name[call["name"]].requires_approval)

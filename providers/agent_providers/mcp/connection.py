@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import anyio
 from mcp import Client, MCPError, types
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
@@ -262,6 +262,8 @@ class Connection:
             return needed
         if isinstance(error, OAuthError) and not isinstance(error, PostRefusedError):
             cause = f"The login failed. {error}."
+            if isinstance(error, PreRegistrationRequiredError):  # Also what a server without OAuth leads to.
+                cause += " If the server wants a plain bearer token, pass token= instead."
         elif isinstance(error, TimeoutError):
             cause = f"It did not answer in {self._connect_timeout} s (connect_timeout=)."
         elif isinstance(error, ConnectionClosedError) and isinstance(self._transport, StdioTransport):

@@ -20,10 +20,13 @@ from agent_pipeline import (
     FunctionContext,
     HeldSession,
     HistoryProvider,
+    InMemoryHistoryProvider,
+    Message,
     PendingCall,
     Run,
     SessionError,
     Suspended,
+    ToolCall,
     ToolError,
     ToolInvoker,
     ToolResult,
@@ -79,9 +82,11 @@ class IncomingCall:
         return types.InputRequiredResult(input_requests=asked, request_state=state)
 
     async def _ask_within_the_call(self) -> ToolResult:
-        session, replies = HeldSession(), dict[str, types.ElicitResult]()
-        while not isinstance(outcome := await self._advance(session, replies), ToolResult):
-            replies = {key: await self._elicit(form) for key, form in outcome.items()}
+        replies: dict[str, types.ElicitResult] = {}
+        # The steps need to last only as long as this request.
+        async with hold_session(InMemoryHistoryProvider(), self._id, self._ctx.user) as session:
+            while not isinstance(outcome := await self._advance(session, replies), ToolResult):
+                replies = {key: await self._elicit(form) for key, form in outcome.items()}
         return outcome
 
     async def _elicit(self, form: Form) -> types.ElicitResult:
@@ -97,6 +102,8 @@ class IncomingCall:
     async def _advance(self, session: HeldSession, replies: Mapping[str, Any]) -> ToolResult | dict[str, Form]:
         """Run until the call has its result, or has forms to be filled in."""
         ctx, pending = self._ctx, session.thread(self._id).pending()
+        if not session.messages:  # By this, a tool knows that a model reads its result, and not code.
+            await session.save([Message("assistant", ToolCall(self._id, ctx.tool.name, {}))])
         decisions: dict[str, Decision] = {
             call.id: self._form(call).decision(reply, ctx.user)
             for call in pending

@@ -7,10 +7,12 @@ import httpx
 import pytest
 from mcp import Client, types
 from pydantic import BaseModel
+from starlette.responses import JSONResponse
 
 from agent_pipeline import Agent, SQLiteHistoryProvider, ToolCall, tool
 from agent_pipeline.testing import ScriptedClient
-from agent_providers.mcp import MCPToolServer
+from agent_providers.mcp import MCPTools, MCPToolServer
+from openapi_plugins import OpenAPIPlugin
 from tests.support.peers.hosting import hosted
 
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -108,6 +110,30 @@ async def test_a_client_approves_nothing_within_an_agent_unless_it_is_trusted(mo
     async with MCPToolServer([booker]).listen() as url, Client(url, mode=mode, **answering({})) as client:
         assert 'approve="ask"' in (await client.call_tool("booker", {argument: "Book"})).content[0].text
     assert paid == []
+
+
+@both_eras
+async def test_another_servers_question_is_passed_on(mode, notes_server):
+    async with (
+        MCPTools.http(f"{notes_server.url}/open/mcp") as inner,
+        MCPToolServer(inner).listen() as url,
+        Client(url, mode=mode, **answering({"seat": "2B"})) as client,
+    ):
+        assert (await client.call_tool("book", {"flight": "SK1"})).content[0].text == "SK1: 2B, meal false"
+
+
+@both_eras
+async def test_an_approved_operation_says_that_there_are_more_pages(mode):
+    page = {"name": "page", "in": "query", "schema": {"type": "integer"}}
+    paths = {"/": {"get": {"operationId": "orders", "parameters": [page]}}}
+    document = {"openapi": "3.1.0", "info": {"title": "shop"}, "paths": paths}
+    async with hosted(JSONResponse([{"id": 1}], headers={"link": '</?page=2>; rel="next"'})) as api:
+        plugin = OpenAPIPlugin(document, server_url=api, requires_approval=["orders"])
+        async with (
+            MCPToolServer(plugin, approve="ask").listen() as url,
+            Client(url, mode=mode, **answering({})) as client,
+        ):
+            assert "there are more" in (await client.call_tool("shop-orders")).content[0].text
 
 
 def balanced(*replicas):
