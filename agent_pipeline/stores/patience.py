@@ -6,7 +6,7 @@ Only time without a sign of life counts, so a long query or a long queue at a he
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agent_pipeline.kit import is_caller_cancelled
 
@@ -33,34 +33,13 @@ class Patience:
         self, attempt: asyncio.Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None
     ) -> T:
         """The result of work on a thread, or a `TimeoutError`. `last_sign` gives a time of `time.monotonic`."""
-        loop, since = attempt.get_loop(), time.monotonic()
-
-        def count_silence() -> None:
-            # If this process was itself frozen or starved meanwhile, the database is not to blame.
-            self._silence += min(time.monotonic() - since, 2 * _TICK)
-
-        def check() -> None:
-            nonlocal since, timer
-            if attempt.done():
-                return
-            count_silence()
-            if last_sign() >= since:
-                self._silence = 0
-            self._hurry_if_cancelled()
-            since, allowed = time.monotonic(), max(self._seconds - self._lost, _SHORTEST_SILENCE)
-            if self._silence >= allowed:
-                attempt.set_exception(TimeoutError())
-                return
-            if ask_for_sign and self._silence >= allowed / 5:
-                ask_for_sign()
-            timer = loop.call_later(_TICK, check)
-
-        timer = loop.call_later(_TICK, check)
+        self._counted_to = time.monotonic()
+        self._timer = attempt.get_loop().call_later(_TICK, self._check, attempt, last_sign, ask_for_sign)
         try:
             return await attempt
         finally:
-            timer.cancel()
-            count_silence()
+            self._timer.cancel()
+            self._count_silence()
 
     async def pause(self) -> None:
         """Wait before another attempt, or raise a `TimeoutError`. The second attempt is always made, and at once."""
@@ -71,6 +50,30 @@ class Patience:
             raise TimeoutError
         await asyncio.sleep(self._pause)
         self._pause = min(self._pause * 2 + 0.02, 0.4)
+
+    def _check(
+        self, attempt: asyncio.Future[Any], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None
+    ) -> None:
+        if attempt.done():
+            return
+        has_answered = last_sign() >= self._counted_to
+        self._count_silence()
+        if has_answered:
+            self._silence = 0
+        self._hurry_if_cancelled()
+        allowed = max(self._seconds - self._lost, _SHORTEST_SILENCE)
+        if self._silence >= allowed:
+            attempt.set_exception(TimeoutError())
+            return
+        if ask_for_sign and self._silence >= allowed / 5:
+            ask_for_sign()
+        self._timer = attempt.get_loop().call_later(_TICK, self._check, attempt, last_sign, ask_for_sign)
+
+    def _count_silence(self) -> None:
+        now = time.monotonic()
+        # If this process was itself frozen or starved meanwhile, the database is not to blame.
+        self._silence += min(now - self._counted_to, 2 * _TICK)
+        self._counted_to = now
 
     def _hurry_if_cancelled(self) -> None:
         if self._seconds > _HURRIED and is_caller_cancelled():

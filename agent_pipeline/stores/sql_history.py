@@ -49,25 +49,13 @@ CREATE INDEX agent_records_session ON agent_records (session)
 """
 
 HOLDS_LEASE = "SELECT 1 FROM agent_leases WHERE session = :session AND holder = :holder"
-_CLAIM = """
-INSERT INTO agent_leases AS l VALUES (:session, :holder, :now + :lease)
-ON CONFLICT (session) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
-WHERE l.holder IN (:holder, :gone) OR (l.holder = :stalled AND l.expires < :now) RETURNING 1
-"""
 _HOLDER = "SELECT holder, expires < :now FROM agent_leases WHERE session = :session"
 _GRACE_SECONDS = 1
-_RENEW = "UPDATE agent_leases SET expires = :now + :lease WHERE session = :session AND holder = :holder"
-_RELEASE = "DELETE FROM agent_leases WHERE session = :session AND holder = :holder"
 _ADD_RECORD = """
 INSERT INTO agent_records AS r VALUES (:id, :session, :record)
 ON CONFLICT (id) DO UPDATE SET record = r.record RETURNING record
 """
 _REPLACE_RECORD = f"UPDATE agent_records SET record = :record WHERE id = :id AND EXISTS ({HOLDS_LEASE}) RETURNING 1"
-_LOAD = """
-SELECT -1, state, owner FROM agent_sessions WHERE id = :session UNION ALL
-SELECT position, message, NULL FROM agent_messages
-WHERE session = :session AND position >= (SELECT start FROM agent_sessions WHERE id = :session) ORDER BY 1
-"""
 
 
 class StoreError(SessionError):
@@ -118,8 +106,16 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         """Run one statement, and `read` its rows off the event loop."""
 
     @abstractmethod
-    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
-        """Run one statement, and tell whether it returned a row. A `patient` one waits for a server that is away."""
+    async def _load(self, session: str, read: Callable[[list[Any]], T]) -> T:
+        """`read` the row `(-1, state, owner)` and then `(position, message, None)` from `start` on, of one snapshot."""
+
+    @abstractmethod
+    async def _change_lease(self, change: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+        """`"claim"`, `"renew"` or `"release"` the lease of `holder`, and tell whether that was done.
+
+        A claim takes over from the holder `gone`, and from the holder `stalled` if that one's lease has expired.
+        A `patient` change waits for a server that is away.
+        """
 
     @abstractmethod
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
@@ -138,7 +134,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
             decoded = self._recent.get().decode(session, [row[:2] for row in messages])
             return StoredSession(decoded, owner, json.loads(state))
 
-        return await self._query(_LOAD, {"session": session}, read)
+        return await self._load(session, read)
 
     async def rows_from(self, session: str, position: int) -> list[Message]:
         """A session's messages and records as they are stored, without the first `position` of them."""
@@ -220,7 +216,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         pause, overdue = 0.005, 0.0
         while True:
             with lease.noting_outages():
-                if await uninterrupted(self._change_lease(_CLAIM, values | giving_way)):
+                if await uninterrupted(self._change_lease("claim", values | giving_way)):
                     return
                 holders = await self._query(_HOLDER, values, list)
             for holder, is_expired in holders:
@@ -237,7 +233,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         await asyncio.sleep(self._lease / 3)
         while True:
             try:
-                await self._change_lease(_RENEW, values)
+                await self._change_lease("renew", values)
             except StoreError:  # The run learns of it with its next write.
                 await asyncio.sleep(_GRACE_SECONDS / 4)
             else:
@@ -249,7 +245,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
             renewal.cancel()
         if not lease.outage:
             with suppress(StoreError):
-                await self._change_lease(_RELEASE, values, patient=False)
+                await self._change_lease("release", values, patient=False)
 
     def _lease_on(self, session: str) -> _Lease | None:
         lease = self._held.get(session)

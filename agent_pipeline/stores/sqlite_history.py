@@ -23,6 +23,20 @@ ON CONFLICT (id) DO UPDATE SET
     start = coalesce(:start, s.start), state = coalesce(:state, s.state), updated = excluded.updated, last_write = NULL
 RETURNING length
 """
+_LOAD = """
+SELECT -1, state, owner FROM agent_sessions WHERE id = :session UNION ALL
+SELECT position, message, NULL FROM agent_messages
+WHERE session = :session AND position >= (SELECT start FROM agent_sessions WHERE id = :session) ORDER BY 1
+"""
+_LEASE_CHANGES = {
+    "claim": """
+        INSERT INTO agent_leases AS l VALUES (:session, :holder, :now + :lease)
+        ON CONFLICT (session) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
+        WHERE l.holder IN (:holder, :gone) OR (l.holder = :stalled AND l.expires < :now)
+    """,
+    "renew": "UPDATE agent_leases SET expires = :now + :lease WHERE session = :session AND holder = :holder",
+    "release": "DELETE FROM agent_leases WHERE session = :session AND holder = :holder",
+}
 
 
 class SQLiteHistoryProvider(SQLHistoryProvider):
@@ -46,11 +60,15 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
         transact = self._database.read if statement.lstrip().startswith("SELECT") else self._database.write
         return await transact(lambda connection: read(_execute(connection, statement, values)))
 
-    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+    async def _load(self, session: str, read: Callable[[list[Any]], T]) -> T:
+        return await self._query(_LOAD, {"session": session}, read)
+
+    async def _change_lease(self, change: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+        def apply(connection: sqlite3.Connection) -> bool:
+            return connection.execute(_LEASE_CHANGES[change], {**values, "now": time.time()}).rowcount > 0
+
         # A power cut ends every holder, so a lease need not outlast one.
-        return bool(
-            await self._database.write(lambda c: _execute(c, statement, values), durable=False, patient=patient)
-        )
+        return await self._database.write(apply, durable=False, patient=patient)
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         def append(connection: sqlite3.Connection) -> bool:

@@ -1,7 +1,7 @@
 """History in PostgreSQL.
 
 Every write is one statement, so a client that stalls never holds a row that the next holder of its session needs.
-The steps of runs that save at the same moment share that statement.
+Runs that claim, load, save or release their sessions at the same moment share that statement.
 
 A write whose connection is lost is sent again. The first copy may have been stored, or may still arrive at any later
 time. So each write leaves a receipt in `agent_records`, and a copy that finds it does nothing.
@@ -15,7 +15,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from agent_pipeline import Message
@@ -23,42 +23,10 @@ from agent_pipeline.kit import PerProcess
 from agent_pipeline.stores import SQLHistoryProvider, encode, history_schema
 
 from .database import PostgresDatabase
+from .history_statements import APPEND, LEASE_CHANGES, LOAD
 from .pool import Connection
 
 T = TypeVar("T")
-
-# FOR SHARE makes a takeover wait for this write.
-_APPEND = """
-WITH given AS (
-    SELECT * FROM json_to_recordset(CAST(:writes AS json)) AS given (
-        id text, filed_under text, settled text,
-        session text, holder text, owner text, start integer, state text, messages text[]
-    )
-),
-allowed AS (
-    SELECT * FROM given g WHERE holder IS NULL
-    OR EXISTS (SELECT FROM agent_leases l WHERE l.session = g.session AND l.holder = g.holder FOR SHARE)
-),
-receipts AS (INSERT INTO agent_records SELECT id, filed_under, '{}' FROM allowed ON CONFLICT DO NOTHING RETURNING id),
-tidied AS (DELETE FROM agent_records WHERE id = ANY (ARRAY(SELECT settled FROM given))),
-upserted AS (
-    INSERT INTO agent_sessions AS s (id, owner, length, start, state, updated, last_write)
-    SELECT session, owner, cardinality(messages), coalesce(start, 0), coalesce(state, '{}'), :now, id
-    FROM allowed JOIN receipts USING (id) ORDER BY session
-    ON CONFLICT (id) DO UPDATE SET
-        owner = CASE WHEN s.length = 0 THEN excluded.owner ELSE s.owner END, length = s.length + excluded.length,
-        (start, state) = (
-            SELECT coalesce(g.start, s.start), coalesce(g.state, s.state) FROM given g WHERE session = s.id
-        ),
-        updated = excluded.updated, last_write = excluded.last_write
-    RETURNING last_write AS id, length
-),
-added AS (
-    INSERT INTO agent_messages SELECT session, length - cardinality(messages) + number - 1, message
-    FROM upserted JOIN given USING (id), unnest(messages) WITH ORDINALITY AS listed (message, number)
-)
-SELECT id FROM allowed UNION ALL SELECT id FROM agent_records WHERE id = ANY (ARRAY(SELECT id FROM given))
-"""
 
 
 @dataclass
@@ -103,8 +71,12 @@ class PostgresHistoryProvider(SQLHistoryProvider):
     async def _query(self, statement: str, values: Mapping[str, Any], read: Callable[[list[Any]], T]) -> T:
         return await self._database.run(lambda connection: read(_execute(connection, statement, values)))
 
-    async def _change_lease(self, statement: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
-        return bool(await self._database.run(lambda c: _execute(c, statement, values), patient=patient))
+    async def _load(self, session: str, read: Callable[[list[Any]], T]) -> T:
+        loaded: T = await self._database.run_together(_load_all, (session, read))
+        return loaded
+
+    async def _change_lease(self, change: str, values: Mapping[str, Any], *, patient: bool = True) -> bool:
+        return await self._database.run_together(_CHANGE_ALL[change], values, patient=patient)
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         write, settled = _Write(f'["write","{os.urandom(12).hex()}"]', values, messages), self._settled.get()
@@ -119,11 +91,30 @@ class PostgresHistoryProvider(SQLHistoryProvider):
 def _append_all(connection: Connection, writes: list[_Write]) -> list[bool]:
     if len({write.values["session"] for write in writes}) < len(writes):  # A statement may change a row only once.
         return [_append_all(connection, [write])[0] for write in writes]
-    text = json.dumps([write.as_json() for write in writes], ensure_ascii=False)
+    given = [write.as_json() for write in writes]
     for write in writes:
         write.copies_sent += 1
-    saved = {write_id for (write_id,) in _execute(connection, _APPEND, {"writes": text})}
+    saved = {write_id for (write_id,) in _execute_for(connection, APPEND, given)}
     return [write.id in saved for write in writes]
+
+
+def _load_all(connection: Connection, loads: list[tuple[str, Callable[[list[Any]], Any]]]) -> list[Any]:
+    rows: dict[str, list[Any]] = {session: [] for session, _ in loads}
+    for row in _execute_for(connection, LOAD, list(rows)):
+        rows[row[0]].append(row[1:])
+    return [read(sorted(rows[session])) for session, read in loads]
+
+
+def _change_all(statement: str, connection: Connection, leases: list[Mapping[str, Any]]) -> list[bool]:
+    changed = {session for (session,) in _execute_for(connection, statement, leases)}
+    return [lease["session"] in changed for lease in leases]
+
+
+_CHANGE_ALL = {change: partial(_change_all, statement) for change, statement in LEASE_CHANGES.items()}
+
+
+def _execute_for(connection: Connection, statement: str, given: Sequence[object]) -> list[Any]:
+    return _execute(connection, statement, {"given": json.dumps(given, ensure_ascii=False)})
 
 
 def _execute(connection: Connection, statement: str, values: Mapping[str, Any]) -> list[Any]:
