@@ -65,6 +65,7 @@ nav:
       - documents.md
       - memory.md
       - tool-search.md
+      - code-mode.md
       - indexes.md
   - Other agents:
       - remote-agents.md

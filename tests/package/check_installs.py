@@ -40,6 +40,16 @@ def sources(tmp_path_factory):
     }
 
 
+def use_code_mode(programs, wheel, model):
+    chat = [programs / "agent-pipeline", "chat", "Multiply.", "--model=openai:test", "--code"]
+    environment = os.environ | {"OPENAI_BASE_URL": model.url}
+    assert "'code' extra" in subprocess.run(chat, env=environment, capture_output=True, text=True, input="").stderr
+    uv("pip", "install", "--python", programs / "python", f"{wheel}[code]")
+    model.script(call("run_python", code="6 * 7"), "Done.")
+    run(*chat, env=environment, input="")
+    assert model.tool_results() == ["42"]
+
+
 @pytest.mark.parametrize("python", PYTHONS)
 @pytest.mark.parametrize(
     ("source", "versions"), [("wheel", "highest"), ("archive", "highest"), ("git", "highest"), ("wheel", "lowest")]
@@ -83,3 +93,4 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
         refusal = subprocess.run(local, capture_output=True, text=True, input="").stderr
         assert "'local' extra" in refusal
         assert len(refusal.splitlines()) == 1
+        use_code_mode(programs, sources[source], model)

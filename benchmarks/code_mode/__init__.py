@@ -1,0 +1,1 @@
+"""Code mode: what a call costs beside fastmcp, and how that grows."""
