@@ -1,10 +1,11 @@
 """How often `ToolSearch` finds the operations that a request needs, beside plain BM25, MiniLM and their fusion.
 
-The requests and documents are read from ../shared. `--smallest` runs one API without a model.
+The documents and most requests are read from ../shared. `--smallest` runs one API without a model.
 """
 
 import argparse
 import asyncio
+import json
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -19,7 +20,9 @@ TMDB = "TMDB"
 LARGE_APIS = {
     "large APIs used in tuning": ["gitea.io.yaml", "slack.json", "discord.json"],
     "large APIs held out": ["twilio-api-2010.json", "openai.yaml"],
+    "APIs labelled after tuning": ["callfire.com.yaml", "squareup.com.yaml", "zoom.us.yaml", "resend.yaml"],
 }
+LATER_REQUESTS = Path(__file__).with_name("tool_requests.jsonl")
 PLAIN, OURS = "ours without an embedder", "ours"
 Tasks = list[tuple[str, list[list[str]]]]  # A request and its needs, each with the routes of which one will do.
 
@@ -46,7 +49,8 @@ def tasks_of(name: str) -> tuple[Path, Tasks]:
     if name == TMDB:
         tasks = [(task["query"], [[route] for route in set(task["solution"])]) for task in lines("tmdb-tasks.jsonl")]
         return DATA / "tmdb-openapi.json", tasks
-    tasks = [(task["query"], task["needs"]) for task in lines("large-apis.jsonl") if task["document"] == name]
+    labelled = [*lines("large-apis.jsonl"), *map(json.loads, LATER_REQUESTS.read_text().splitlines())]
+    tasks = [(task["query"], task["needs"]) for task in labelled if task["document"] == name]
     return DATA.parent / "openapi-corpus" / name, tasks
 
 

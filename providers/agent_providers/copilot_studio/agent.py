@@ -166,7 +166,10 @@ async def _read_up_to(size: int, response: aiohttp.ClientResponse) -> bytes:
 
 async def _start(client: CopilotClient, requests: _Requests) -> str:
     """Start a conversation and drop its greeting. The greeting's topic must run, since agents set variables there."""
-    ids = [activity.conversation.id async for activity in client.start_conversation() if activity.conversation]
+    ids = []
+    async for activity in client.start_conversation():
+        requests.check_size()
+        ids += [activity.conversation.id] if activity.conversation else []
     header = requests.last.headers.get("x-ms-conversationid") if requests.last else None
     if conversation_id := header or next(iter(ids), None):
         return conversation_id

@@ -35,3 +35,11 @@ async def test_a_key_is_masked_before_the_error_is_cut(peer):
     async with hosted(PlainTextResponse("x" * 985 + KEY, 400)) as url:
         with pytest.raises(AgentError, match=r"x\[secret\]"):
             await CALLS[peer](url)
+
+
+async def test_a_greeting_that_does_not_end_is_refused():
+    event = b'event: activity\ndata: {"type": "typing", "text": "%s"}\n\n' % (b"x" * 2**20)
+    greeting = Response(gzip.compress(event) * 200, 200, {"content-encoding": "gzip"}, "text/event-stream")
+    async with hosted(greeting) as url:
+        with pytest.raises(AgentError, match="limit of 64 MB"):
+            await CALLS["studio"](url)
