@@ -39,6 +39,7 @@ nav:
       - usage.md
       - middleware.md
       - multi-agent.md
+      - web.md
       - subclassing.md
       - testing.md
       - telemetry.md

@@ -1,12 +1,8 @@
 """The samples of the core. Those of other areas are run beside their own tests."""
 
 import json
-import runpy
-
-import httpx
 
 from tests.support.model_server import call
-from tests.support.outside import ROOT
 from tests.support.programs import run_sample
 
 
@@ -33,25 +29,3 @@ def test_budget(model):
 def test_context_provider(model):
     assert run_sample("context_provider.py", model=model.script("Premium.")) == "alice: completed\nPremium.\n"
     assert "plan is premium" in model.requests[0]["messages"][0]["content"]
-
-
-async def test_web_approval_survives_a_restart_and_is_spent_once(model, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
-    model.script(call("refund", order=7), "Refunded.")
-
-    def start(cookies=None):
-        transport = httpx.ASGITransport(runpy.run_path(str(ROOT / "samples/web/app.py"))["app"])
-        return httpx.AsyncClient(transport=transport, base_url="http://chat.test", cookies=cookies)
-
-    def text(response):
-        return "".join(json.loads(line)["text"] for line in response.text.splitlines())
-
-    browser = start()
-    assert "Approve" in (await browser.get("/")).text
-    await browser.post("/messages", json={"text": "Refund order 7"})
-    browser = start(browser.cookies)
-    [pending] = (await browser.get("/messages")).json()["pending"]
-    assert text(await browser.post("/approvals", json={pending["id"]: True})) == "Refunded."
-    assert model.tool_results() == ["Order 7 was refunded."]
-    assert "unknown or spent" in text(await browser.post("/approvals", json={pending["id"]: True}))

@@ -2,11 +2,13 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from agent_pipeline import AuthenticationError
 from agent_providers.a2a import A2AAgent
 from agent_providers.mcp import MCPTools
+from tests.support.chat_requests import approving, asking
 from tests.support.model_server import call
 
 
@@ -43,4 +45,18 @@ async def test_a2a_asks_its_caller_before_a_change(serving, model, lights):
             [pending] = (await agent.run("Turn off light 3", session="s")).pending
             assert lights.lights[3]["isOn"]
             assert (await agent.resume("s", {pending.id: True})).text == "It is off."
+    assert not lights.lights[3]["isOn"]
+
+
+def test_web_keeps_an_approval_over_a_restart(serving, model, lights):
+    model.script(call("home-change_light_state", id=3, isOn=False), "It is off.")
+    with httpx.Client(headers={"authorization": "Bearer open-sesame"}, timeout=30) as http:
+        with serving("web", "--model", "openai:test") as url:
+            assert "New conversation" in httpx.get(url).text
+            assert httpx.get(f"{url}/threads").status_code == 401
+            http.post(f"{url}/ai-sdk", json=asking("ai-sdk", "t", "Turn off light 3"))
+        assert lights.lights[3]["isOn"]
+        with serving("web", "--model", "openai:test") as url:
+            [pending] = http.get(f"{url}/ai-sdk/t").json()[-1]["metadata"]["pending"]
+            http.post(f"{url}/ai-sdk", json=approving("ai-sdk", "t", pending["id"]))
     assert not lights.lights[3]["isOn"]

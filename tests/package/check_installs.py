@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 from samples.lights import LightService
@@ -94,3 +95,15 @@ def test_an_install_does_the_main_job(sources, model, tmp_path, monkeypatch, pyt
         assert "'local' extra" in refusal
         assert len(refusal.splitlines()) == 1
         use_code_mode(programs, sources[source], model)
+
+
+def test_the_wheel_serves_the_chat_page_with_the_web_extra_alone(sources, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uv("venv", "--python", sys.executable, "env")
+    uv("pip", "install", "--python", "env/bin/python", f"{sources['wheel']}[web]")
+    command = ["env/bin/agent-pipeline", "serve", "web", "--model=ollama:test", "--port=0", "--store=chat.db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert "function showMarkdown" in httpx.get(server.stdout.readline().strip(), timeout=30).text
+        finally:
+            server.kill()

@@ -13,7 +13,7 @@ from typing import Any
 from agent_pipeline import HeldSession, Message, PendingCall, ToolCall
 from agent_pipeline.kit import last_input
 
-from .events import Ending, Sent, Verdict
+from .events import Ending, Said, Verdict
 from .transcript import Transcript
 
 MESSAGE_IDS = "web_message_ids"
@@ -148,5 +148,5 @@ def _add_reports(transcript: Transcript, reports: deque[RunReport], position: in
 
 
 def _end_without_report(transcript: Transcript, pending: Sequence[PendingCall]) -> None:
-    is_answered = not transcript.open_calls and not isinstance(transcript.events[-1], Sent)
+    is_answered = not transcript.open_calls and isinstance(transcript.events[-1], Said)
     transcript.end_run(Ending("needs_approval" if pending else "completed" if is_answered else "unfinished", pending))

@@ -123,7 +123,11 @@ class AgUiTab extends Tab {
     const resume = [];
     for (const [id, decision] of Object.entries(decisions)) {
       if (this.agent.pendingInterrupts.some((interrupt) => interrupt.id === id)) {
-        resume.push({ interruptId: id, status: "resolved", payload: "answer" in decision ? decision.answer : decision });
+        resume.push({
+          interruptId: id,
+          status: "resolved",
+          payload: "answer" in decision ? decision.answer : decision,
+        });
       } else {
         this.agent.addMessage({ id: crypto.randomUUID(), role: "tool", toolCallId: id, content: decision.answer });
       }
@@ -156,6 +160,9 @@ createInterface({ input: process.stdin }).on("line", async (line) => {
   const { id, action, cutAfter = null, ...given } = JSON.parse(line);
   if (!tabs.has(given.tab)) tabs.set(given.tab, new (given.protocol === "ag-ui" ? AgUiTab : AiSdkTab)(given));
   const tab = Object.assign(tabs.get(given.tab), { cutAfter, events: [] });
-  const failure = await Promise.resolve(tab[action](given)).then(() => null, (error) => error.stack);
+  const failure = await Promise.resolve(tab[action](given)).then(
+    () => null,
+    (error) => error.stack,
+  );
   console.log(JSON.stringify({ id, failure, events: tab.events, warnings: warnings.splice(0), ...tab.view }));
 });
