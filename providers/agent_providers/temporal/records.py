@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+import agent_pipeline
 from agent_pipeline import (
     AgentError,
     AgentResponse,
@@ -24,7 +25,6 @@ from agent_pipeline import (
     SessionError,
     ToolCall,
     Usage,
-    errors,
 )
 from agent_pipeline.kit import decision_from_dict, decision_to_dict, shortest_form, work_done
 from agent_pipeline.stores import SQLHistoryProvider
@@ -146,7 +146,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
 def _from_dict(data: dict[str, Any]) -> Record:
     error = None
     if failure := data.get("error"):
-        error = getattr(errors, failure["type"], AgentError)(failure["message"])
+        error = getattr(agent_pipeline, failure["type"], AgentError)(failure["message"])
         error.response = _response_from_dict(failure["response"])
         if isinstance(error, ModelError):
             error.status = failure["status"]
@@ -166,20 +166,22 @@ def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
         "asks": [PendingCall.of(call).to_dict() for call in response.pending],
         "author": response.author,
         "charges": [_charge_to_dict(charge) for charge in response.all_charges()],
-        "usage": {name: count for name, count in asdict(response.usage).items() if count},
+        # For callers on the first release, which know neither charges nor this count.
+        "usage": {name: count for name, count in asdict(response.usage).items() if name != "cache_write_tokens"},
         "sources": [asdict(hit) for hit in response.sources],
     }
 
 
 def _response_from_dict(data: dict[str, Any]) -> AgentResponse:
+    charges = tuple(map(_charge_from_dict, data.get("charges", ())))
     return AgentResponse(
         [Message.from_dict(message) for message in data["messages"]],
         status=data["status"],
         finish_reason=data["finish_reason"],
         pending=tuple(map(PendingCall.from_dict, data.get("asks", data["pending"]["parts"]))),
         author=data.get("author"),
-        charges=tuple(map(_charge_from_dict, data.get("charges", ()))),
-        usage=Usage(**data["usage"]),
+        charges=charges,
+        usage=sum((charge.usage for charge in charges), Usage()) if charges else Usage(**data["usage"]),
         sources=tuple((Hit if "document_id" in source else Citation)(**source) for source in data["sources"]),
     )
 

@@ -6,7 +6,20 @@ from uuid import uuid4
 
 import pytest
 
-from agent_pipeline import Agent, Answer, DecisionError, ModelError, Team, ToolCall, Workflow
+from agent_pipeline import (
+    Agent,
+    Answer,
+    ChatResponse,
+    Citation,
+    DecisionError,
+    Message,
+    ModelError,
+    Team,
+    Text,
+    ToolCall,
+    Usage,
+    Workflow,
+)
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.temporal import DurableAgent
 from tests.agent_providers.a2a.test_questions import PAY, Seat, retell
@@ -117,3 +130,17 @@ async def test_a_watcher_gets_a_workflows_steps_as_they_are_saved(durable, histo
                     is_seen.set()
             assert steps == [topic, "Draft", "post", "5", "5 posted"]
     assert [told(step) async for step in run.watch()] == ["5 posted"]
+
+
+async def test_the_citations_and_cache_writes_of_a_step_reach_the_caller(durable, history):
+    cited, usage = Citation("https://example.com/tea", "Tea"), Usage(9, 1, cache_write_tokens=4)
+    found = ChatResponse([Message("assistant", Text("Green.", citations=(cited,)))], usage=usage)
+    searcher = Agent(ScriptedClient(found), name="searcher")
+
+    async def research(flow, topic):
+        return await flow.run(searcher, topic)
+
+    agent = durable(Workflow(research, history=history))
+    async with agent.worker():
+        response = await (await agent.start("Tea", session="s")).wait()
+    assert (list(response.sources), response.usage) == ([cited], usage)
