@@ -23,7 +23,7 @@ from ..values.decisions import Answer, Approve, Decision
 from ..values.documents import Hit
 from ..values.errors import DecisionError, ToolError
 from ..values.messages import Message
-from ..values.parts import Media, Progress, ToolCall, ToolResult, json_value
+from ..values.parts import Citation, Media, Progress, ToolCall, ToolResult, json_value
 from ..values.references import file_reference, files_in
 from ..values.responses import Emit, Update
 from ..values.schemas import schema_violation
@@ -72,7 +72,7 @@ class ToolContext(Generic[Deps]):
     invoker: SupportsCall | None = field(default=None, repr=False, compare=False)
     emit: Emit | None = field(default=None, repr=False, compare=False)
 
-    def cite(self, hits: Iterable[Hit]) -> None:
+    def cite(self, hits: Iterable[Hit | Citation]) -> None:
         """List passages that this call gives the model in the response's `sources`."""
         if self.run:
             self.run.cite(hits)

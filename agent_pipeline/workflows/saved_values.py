@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from agent_pipeline import (
     AgentResponse,
     Charge,
+    Citation,
     File,
     FunctionTool,
     Hit,
@@ -137,7 +138,7 @@ def response_from_dict(saved: Mapping[str, Any], steps: Sequence[Message], outpu
         usage=Usage(**saved["usage"]),
         charges=tuple(Charge(*charge) for charge in typed(saved["charges"], _CHARGES)),
         finish_reason=saved["finish_reason"],
-        sources=tuple(Hit(**hit) for hit in json_value(saved["sources"])),
+        sources=tuple((Hit if "document_id" in each else Citation)(**each) for each in json_value(saved["sources"])),
         author=saved["author"],
     )
     if "output" in saved:
