@@ -118,7 +118,8 @@ class OpenCalls:
         try:
             if not isinstance(request, _Request):
                 self.check_time(request)
-                self._ended[number] = ToolResult("", await asyncio.sleep(request))
+                await asyncio.sleep(request)
+                self._ended[number] = ToolResult("", None)
                 return
             async with self._turns:
                 if self.error is None:

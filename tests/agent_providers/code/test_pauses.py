@@ -17,6 +17,7 @@ from agent_pipeline import (
     Limits,
     SessionError,
     ToolCall,
+    Workflow,
     tool,
 )
 from agent_pipeline.testing import ScriptedClient
@@ -204,3 +205,22 @@ async def test_the_work_and_storage_of_code_that_pauses_often_grow_with_its_call
 
     for few, many in zip(await cost_of_each(100), await cost_of_each(600), strict=True):
         assert many < 1.1 * few
+
+
+async def test_code_that_has_failed_still_waits_for_the_calls_that_are_undecided():
+    post = Post()
+    a, b = await post.run("import asyncio\nawait asyncio.gather(send(to='a'), send(to='b'))")
+    assert (await post.resume({a.id: False})).pending == (b,)
+    assert "succeeded and are not undone: send (1)" in (await post.resume({b.id: True})).text
+    assert post.sent == ["b"]
+
+
+async def test_code_waits_within_a_step_of_a_workflow():
+    post = Post()
+
+    async def mail(flow, code):
+        return (await flow.run(coder(*post.tools, name="coder"), code)).text
+
+    workflow = Workflow(mail, history=post.history)
+    [call] = (await workflow.run("await note(text='first')\nawait send(to='a')", session="s")).pending
+    assert ((await workflow.resume("s", {call.id: True})).text, post.sent) == ("Sent to a.", ["first", "a"])
