@@ -17,6 +17,7 @@ from .assembly import Assembly, agent_flags
 if TYPE_CHECKING:
     from agent_providers.a2a import A2AServer
     from agent_providers.mcp import MCPToolServer
+    from agent_providers.web import ChatServer
 
 _LOOPBACK = "127.0.0.1"
 
@@ -119,7 +120,7 @@ def _checking(variable: str | None) -> Callable[[str], str | None] | None:
     return lambda token: "caller" if secrets.compare_digest(token.encode(), expected) else None
 
 
-async def _listen(server: A2AServer | MCPToolServer, host: str, port: int, token: str | None) -> None:
+async def _listen(server: A2AServer | ChatServer | MCPToolServer, host: str, port: int, token: str | None) -> None:
     if host not in (_LOOPBACK, "localhost", "::1") and not token:
         terminal.warn(f"Anyone who can reach {host} can use this server and its credentials. See --token.")
     async with server.listen(host=host, port=port) as url:

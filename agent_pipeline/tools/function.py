@@ -45,7 +45,7 @@ class FunctionTool(Tool, Generic[P, R]):
 
     @property
     def returns(self) -> dict[str, Any] | None:
-        return self._signature.result_schema
+        return self._signature.answer_schema if self.external else self._signature.result_schema
 
     @property
     def takes_files(self) -> bool:

@@ -61,10 +61,17 @@ class Signature:
 
     @cached_property
     def result_schema(self) -> dict[str, Any] | None:
+        return self._return_schema(as_written=True)
+
+    @cached_property
+    def answer_schema(self) -> dict[str, Any] | None:
+        return self._return_schema(as_written=False)
+
+    def _return_schema(self, *, as_written: bool) -> dict[str, Any] | None:
         from pydantic import PydanticUserError
 
         try:
-            return self._result_adapter and json_schema(self._result_adapter)
+            return self._result_adapter and json_schema(self._result_adapter, as_written=as_written)
         except PydanticUserError:
             return None
 

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 _MOST_ERRORS = 10
 
 
-def json_schema(adapter: TypeAdapter[Any]) -> dict[str, Any]:
-    schema = adapter.json_schema(schema_generator=_generator())
+def json_schema(adapter: TypeAdapter[Any], *, as_written: bool = False) -> dict[str, Any]:
+    """The schema of what is accepted. `as_written` gives that of what is put out, where aliases and fields differ."""
+    schema = adapter.json_schema(schema_generator=_generator(), mode="serialization" if as_written else "validation")
     # A recursive model comes as a bare reference, and vendors want to see an object at the root.
     if reference := schema.pop("$ref", None):
         schema |= schema["$defs"][reference.rpartition("/")[2]]

@@ -58,7 +58,8 @@ def _only_wraps(value: Any, content: list[types.ContentBlock]) -> bool:
 def output_schema(tool: Tool) -> dict[str, Any] | None:
     """What to promise of a tool that returns records. Clients refuse a result that breaks the promise."""
     schema = tool.returns or {}
-    if '"format": "binary"' in json.dumps(schema):  # Media, which travel as content.
+    # Media and `Text` parts travel as content, and not as JSON.
+    if any(sign in json.dumps(schema) for sign in ('"format": "binary"', '"vendor_data"')):
         return None
     if schema.get("type") == "object" and schema.get("properties"):
         return schema

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route
 
-from agent_pipeline import File, Image, ToolContext, ToolError, tool
+from agent_pipeline import File, Image, Text, ToolContext, ToolError, tool
 from agent_providers.mcp import MCPTools, MCPToolServer
 from openapi_plugins import OpenAPIPlugin
 from tests.support.outside import ROOT
@@ -182,13 +182,13 @@ async def test_half_a_surrogate_pair_breaks_no_connection():
 
 class Order(BaseModel):
     id: int
-    placed: date
+    day: date = Field(serialization_alias="placed")
 
 
 @both_eras
 async def test_a_return_type_is_an_output_schema(mode):
     def one() -> Order:
-        return Order(id=1, placed=date(2026, 1, 2))
+        return Order(id=1, day=date(2026, 1, 2))
 
     def many(count: int) -> list[Order]:
         return [one()] * count
@@ -196,9 +196,12 @@ async def test_a_return_type_is_an_output_schema(mode):
     def broken() -> Order:
         return {"id": "x"}
 
+    def parts() -> list[Text]:
+        return [Text("a")]
+
     order = {"id": 1, "placed": "2026-01-02"}
     # This client checks each structured result against the schema.
-    async with MCPToolServer([one, many, broken, whoami]).listen() as url, Client(url, mode=mode) as client:
+    async with MCPToolServer([one, many, broken, parts]).listen() as url, Client(url, mode=mode) as client:
         schemas = [tool.output_schema for tool in (await client.list_tools()).tools]
         assert [schema and schema["required"] for schema in schemas] == [[*order], ["result"], [*order], None]
         assert (await client.call_tool("one")).structured_content == order
