@@ -45,6 +45,10 @@ nav:
       - telemetry.md
   - Models:
       - clients.md
+      - model-rules.md
+      - hosted-tools.md
+      - bedrock.md
+      - vertex.md
       - multimodal.md
       - local-model.md
   - OpenAPI:

@@ -10,18 +10,24 @@ import time
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from agent_pipeline import ChatContext, Message, Tool, ToolCall, ToolResult
+from agent_pipeline import Agent, ChatContext, Message, Tool, ToolCall, ToolResult
 from agent_providers.anthropic import AnthropicClient
+from agent_providers.bedrock import BedrockClient
 from agent_providers.gemini import GeminiClient
 from agent_providers.openai import OpenAIChatClient, OpenAIResponsesClient
+from agent_providers.vertex import VertexClaudeClient, VertexGeminiClient
 from tests.support import vendor_answers
 from tests.support.vendor_answers import Answer
 
+# Each with its wire format, and a key in place of signing or tokens.
 CLIENTS = {
-    "chat": OpenAIChatClient,
-    "responses": OpenAIResponsesClient,
-    "anthropic": AnthropicClient,
-    "gemini": GeminiClient,
+    OpenAIChatClient: "chat",
+    OpenAIResponsesClient: "responses",
+    AnthropicClient: "anthropic",
+    GeminiClient: "gemini",
+    BedrockClient: "bedrock",
+    VertexGeminiClient: "gemini",
+    VertexClaudeClient: "anthropic",
 }
 IMPORT = "import time, {}; print(time.process_time())"
 
@@ -29,14 +35,18 @@ IMPORT = "import time, {}; print(time.process_time())"
 def answer(kind, pieces):
     if kind == "arguments":
         return Answer(calls=[("call_1", "write", {"text": "abcd" * pieces})], piece=4)
+    if kind == "call":
+        return Answer(calls=[(f"call_{pieces}", "look_up_0", {"a": "the desk lamp"})], piece=4)
     return Answer("abc " * pieces, piece=4)
 
 
 @cache
-def rendered(api, kind, pieces):
+def rendered(api, kind, pieces, is_stream):
     body, events = getattr(vendor_answers, api)(answer(kind, int(pieces)))
-    if kind == "whole":
+    if not is_stream:
         return "application/json", json.dumps(body).encode()
+    if api == "bedrock":
+        return "application/vnd.amazon.eventstream", b"".join(map(vendor_answers.aws_frame, events))
     return "text/event-stream", "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
 
 
@@ -47,8 +57,11 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        content_type, body = rendered(*self.path.split("/")[1:4])
+        request = self.rfile.read(int(self.headers["content-length"]))
+        api, kind, pieces = self.path.split("/")[1:4]
+        if kind == "run" and (results := request.count(b"the desk lamp") // 2) < 2:
+            kind, pieces = "call", results
+        content_type, body = rendered(api, kind, pieces, "stream" in self.path or b'"stream":true' in request)
         self.send_response(200)
         self.send_header("content-type", content_type)
         self.send_header("content-length", str(len(body)))
@@ -87,16 +100,35 @@ def conversation(length):
     return [*messages, Message("user", "And now?")]
 
 
-async def cpu_seconds(port, api, kind, pieces, make_context):
+def connect(port, client_class, kind, pieces):
+    url = f"http://127.0.0.1:{port}/{CLIENTS[client_class]}/{kind}/{pieces}"
+    return client_class("model", base_url=url, api_key="none")
+
+
+async def run_seconds(port, client_class, is_streamed, runs):
+    """The mean of some runs, each of two tool calls and then an answer of 50 deltas."""
+    tools = [Lookup(f"look_up_{number}", "Looks something up.") for number in range(10)]
+    async with Agent(connect(port, client_class, "run", 50), instructions="Be brief.", tools=tools) as agent:
+        for count in (1, runs):  # The first opens the connection.
+            start = time.process_time()
+            for _ in range(count):
+                if is_streamed:
+                    async with agent.stream("hi") as stream:
+                        [update async for update in stream]
+                response = stream.response if is_streamed else await agent.run("hi")
+                if (response.text, len(response.tool_calls)) != (answer("run", 50).text, 2):
+                    sys.exit(f"{client_class.__name__} misread the run.")
+        return (time.process_time() - start) / runs
+
+
+async def cpu_seconds(port, client_class, kind, pieces, make_context):
     """The second of two calls, since the first opens the connection. Both answers are checked."""
     heard, times, expected = [], [], answer(kind, pieces)
 
     async def emit(update):
         heard.append(update.text)
 
-    async with CLIENTS[api](
-        "model", base_url=f"http://127.0.0.1:{port}/{api}/{kind}/{pieces}", api_key="none"
-    ) as client:
+    async with connect(port, client_class, kind, pieces) as client:
         for _ in range(2):
             ctx = make_context().replace(emit=None if kind == "whole" else emit)
             heard.clear()
@@ -137,13 +169,18 @@ def print_row(title, seconds):
 
 async def measure(port, smallest):
     repeats = 1 if smallest else 5
-    print("| Client CPU |", " | ".join(client.__name__ for client in CLIENTS.values()), "|")
+    print("| Client CPU |", " | ".join(client.__name__.removesuffix("Client") for client in CLIENTS), "|")
     print("| --- " * (len(CLIENTS) + 1) + "|")
+    # In rounds, so that a busy moment of the machine does not fall on one client.
+    for title, is_streamed in (("A run of 3 model calls", False), ("The same, streamed", True)):
+        rounds = [[await run_seconds(port, each, is_streamed, repeats) for each in CLIENTS] for _ in range(2 * repeats)]
+        print_row(title, list(map(min, zip(*rounds, strict=True))))
     for title, kind, pieces, make_context, units in cases(100 if smallest else 1):
-        # In rounds, so that a busy moment of the machine does not fall on one client.
-        rounds = [[await cpu_seconds(port, api, kind, pieces, make_context) for api in CLIENTS] for _ in range(repeats)]
+        rounds = [
+            [await cpu_seconds(port, each, kind, pieces, make_context) for each in CLIENTS] for _ in range(repeats)
+        ]
         print_row(title, [min(times) / units for times in zip(*rounds, strict=True)])
-    print_row("Starting Python and importing", [import_seconds(client, repeats) for client in CLIENTS.values()])
+    print_row("Starting Python and importing", [import_seconds(client, repeats) for client in CLIENTS])
 
 
 def main():
