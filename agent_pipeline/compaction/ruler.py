@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from agent_pipeline import ChatContext, Media, Message, Part, Tool, ToolCall, ToolResult
+from agent_pipeline import ChatContext, Media, Message, Part, Reasoning, Tool, ToolCall, ToolResult
 
 _PER_MESSAGE = 4
 _PER_MEDIUM = 1500  # About what vendors charge for a large image.
@@ -50,4 +50,6 @@ class Ruler:
             return self.count(json.dumps([part.id, part.name, part.arguments], ensure_ascii=False))
         if isinstance(part, ToolResult):
             return self.count(part.call_id) + sum(map(self._part, part.parts))
+        if isinstance(part, Reasoning) and not part.text and part.vendor_data:  # Such as a hosted search's results.
+            return self.count(json.dumps(part.vendor_data, ensure_ascii=False, default=str))
         return _PER_MEDIUM if isinstance(part, Media) else self.count(part.text)

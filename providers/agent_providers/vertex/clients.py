@@ -92,6 +92,7 @@ class VertexGeminiClient(ContentClient):
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call."""
+        # The version of Google's SDK. v1 has refused the ids of tool calls.
         self.model_path = self.model_path or f"v1beta1/{await self._place.path_of('google', self.model)}"
         return await super().get_response(ctx)
 

@@ -10,16 +10,22 @@ from agent_pipeline import (
     ChatOptions,
     Citation,
     CodeInterpreter,
+    Compaction,
     Document,
     Hit,
+    InMemoryHistoryProvider,
     ModelError,
     RagProvider,
     SQLiteHistoryProvider,
     SQLiteIndex,
+    Team,
+    Text,
     WebSearch,
+    Workflow,
     text_filter,
 )
 from agent_pipeline.kit import vendor as kit
+from agent_pipeline.testing import ScriptedClient
 from tests.support.model_server import Raw, failure
 from tests.support.recordings import body_of, load
 from tests.support.vendor_answers import Answer
@@ -214,3 +220,41 @@ async def test_a_session_outlives_openais_sandbox(serve):
     assert {(source.url, source.title[-4:]) for source in first.sources} == {(None, ".png")}
     assert (await agent.run("More.", session="s")).text == "ok"
     assert "code_interpreter_call" not in json.dumps(vendor.sent_messages)
+
+
+@pytest.mark.parametrize("kind", ["team", "tool", "workflow"])
+async def test_the_citations_of_an_inner_agent_are_sources_of_the_run(serve, ask, kind):
+    async def research(flow, topic):
+        return (await flow.run(searcher, topic)).text
+
+    name = SEARCHES["anthropic"].format("")
+    vendor = serve("anthropic")
+    searcher = Agent(vendor.client(), name="searcher", tools=[WebSearch()])
+    if kind == "tool":
+        vendor.script(Answer(calls=[("a", "searcher", dict.fromkeys(searcher.as_tool().parameters["required"], "hi"))]))
+    outer = {
+        "team": Team([searcher, Agent(vendor.client(), name="other")]),
+        "tool": Agent(vendor.client(), tools=[searcher.as_tool()]),
+        "workflow": Workflow(research),
+    }
+    vendor.script(recorded(name), "ok")
+    response = await ask(outer[kind], "hi", session="s")
+    assert sorted({source.url for source in response.sources}) == load(name)["expect"]["cited_urls"]
+
+
+async def test_a_stream_tells_of_the_citations(serve):
+    vendor = serve("gemini").script(recorded(SEARCHES["gemini"].format("stream-")))
+    async with Agent(vendor.client(), tools=[WebSearch()]).stream("hi") as stream:
+        parts = [update.part async for update in stream]
+    assert parts[-1] == Text("", citations=tuple(stream.response.sources))
+    assert len(parts[-1].citations) == 5
+
+
+async def test_compaction_counts_the_results_of_a_search(serve):
+    """They took some 8,000 tokens, and the answer's text 500."""
+    vendor = serve("anthropic").script(recorded(SEARCHES["anthropic"].format("")), "ok")
+    providers = [InMemoryHistoryProvider(), Compaction(4000, client=ScriptedClient("It was sunny."))]
+    agent = Agent(vendor.client(), tools=[WebSearch()], context_providers=providers)
+    for words in ("hi", "More."):
+        await agent.run(words, session="s")
+    assert "encrypted_content" not in vendor.sent
