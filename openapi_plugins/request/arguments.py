@@ -60,7 +60,8 @@ class Binder:
                 values.body = self._assembled(in_body, values.content.schema)
                 problems += self._check_body(values.body, values.content.schema, in_body)
         if problems:
-            raise ToolError(f"Nothing was sent. {'. '.join(dict.fromkeys(problems[:MOST_PROBLEMS]))}.")
+            sentences = [text if text.endswith("?") else f"{text}." for text in dict.fromkeys(problems[:MOST_PROBLEMS])]
+            raise ToolError(f"Nothing was sent. {' '.join(sentences)}")
         for path, value in fixed_in_body.items():
             values.body = _with(values.body, path, value) if isinstance(values.body, dict) or not path else values.body
         return values
