@@ -78,7 +78,7 @@ class Origin:
         headers: Mapping[str, str],
         body: bytes | AsyncIterable[bytes],
         waits: Timeouts,
-    ) -> Reply:
+    ) -> DirectResponse:
         has_place = False
         try:
             has_place = await self._queue.acquire()
@@ -98,7 +98,7 @@ class Origin:
             if isinstance(error, aiohttp.ClientError):
                 raise _as_httpx_error(error) from None
             raise
-        return Reply(response, self._end_request)
+        return DirectResponse(response, self._end_request)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -108,7 +108,7 @@ class Origin:
         await self._on_end()
 
 
-class Reply(httpx.AsyncByteStream):
+class DirectResponse(httpx.AsyncByteStream):
     """A response whose body is unread, with the few attributes of `httpx.Response` that a model's client needs."""
 
     def __init__(self, response: aiohttp.ClientResponse, on_end: Callable[[], Awaitable[None]]) -> None:

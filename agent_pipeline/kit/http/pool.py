@@ -20,7 +20,7 @@ from .httpx2_clients import as_httpx_client
 from .reading import ACCEPTED_ENCODINGS
 
 if TYPE_CHECKING:
-    from .origin import Origin, Reply, Timeouts
+    from .origin import DirectResponse, Origin, Timeouts
 
 
 class ConnectionPool:
@@ -69,7 +69,7 @@ class ConnectionPool:
         headers: Mapping[str, str],
         body: bytes | AsyncIterable[bytes],
         waits: Timeouts,
-    ) -> Reply:
+    ) -> DirectResponse:
         """Like `send`, but quicker, and never through a given `client`."""
         loop, by_loop = asyncio.get_running_loop(), self._by_loop.get()
         if loop not in by_loop:

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import httpx
 
 if TYPE_CHECKING:
-    from .origin import Reply
+    from .origin import DirectResponse
 
-AnyResponse: TypeAlias = "httpx.Response | Reply"
+AnyResponse: TypeAlias = "httpx.Response | DirectResponse"
 """What `ConnectionPool.send` or `send_directly` gives."""
 ACCEPTED_ENCODINGS = "gzip, deflate"
 _PIECE = 64 * 1024
