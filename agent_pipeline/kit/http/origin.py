@@ -53,11 +53,12 @@ class Origin:
         self._queue = _queue_for((url.scheme, url.netloc))
         proxy = _proxy_for(url)
         self._proxy = str(proxy.url) if proxy else None
-        login = None
+        login: dict[str, str] | None = None
         if proxy and proxy.raw_auth:
             login = {"proxy-authorization": f"Basic {b64encode(b':'.join(proxy.raw_auth)).decode()}"}
         # With HTTPS the login goes on the request for the tunnel, where the origin cannot see it.
-        self._tunnel_login, self._request_login = (login, None) if url.scheme == "https" else (None, login)
+        self._tunnel_login = login if url.scheme == "https" else None
+        self._request_login = None if url.scheme == "https" else login
         trusted = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
         needs_tls = url.scheme == "https" or (proxy is not None and proxy.url.scheme == "https")
         # Loading the certificates takes as long as fifty requests, so plain HTTP goes without.
