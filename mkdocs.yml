@@ -31,7 +31,6 @@ not_in_nav: /reference/*
 nav:
   - Tutorial: index.md
   - Agents:
-      - architecture.md
       - agents.md
       - streaming.md
       - scripts.md
@@ -40,9 +39,10 @@ nav:
       - middleware.md
       - multi-agent.md
       - web.md
-      - subclassing.md
       - testing.md
       - telemetry.md
+      - subclassing.md
+      - architecture.md
   - Models:
       - clients.md
       - model-rules.md
@@ -86,5 +86,6 @@ nav:
       - troubleshooting.md
       - faults.md
       - performance.md
+      - quality.md
       - migrating.md
       - reference.md
