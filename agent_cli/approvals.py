@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from agent_pipeline import Decision, PendingCall
 
 from . import terminal
-from .questions import ask, read_line
+from .keyboard import read_answer
+from .questions import ask
 
 _ALWAYS_ASKED = "open_url"  # An address must be seen to be opened.
 
@@ -53,7 +54,7 @@ class Approver:
         for call in calls:  # All of the arguments, however long: this is what the user agrees to.
             terminal.aside.print(f"{terminal.one_line(call.name)} {terminal.as_json(call.arguments)}", style="yellow")
         tools = {call.name for call in calls} - {_ALWAYS_ASKED}
-        line = read_line(f"{question}, {'[a]lways, ' if tools else ''}or say what to do instead:")
+        line = read_answer(f"{question}, {'[a]lways, ' if tools else ''}or say what to do instead:")
         if tools and line.lower() in ("a", "always"):
             self._allowed_tools |= tools
             terminal.note(f"Allowed until you leave this chat: {', '.join(sorted(tools))}.")

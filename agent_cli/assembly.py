@@ -23,7 +23,7 @@ from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
 from .documents import retrieval_from
 from .mcp_login import login_for
 from .models import complete_model, default_model
-from .session_file import DATA_FOLDER, SessionFile
+from .session_file import DATA_FOLDER, SessionFile, make_data_folder
 
 _MOST_TOOLS = {"hosted": 64, "local": 12}
 _FLAGS: list[Callable[[Command], Command]] = [
@@ -118,6 +118,8 @@ class Assembly:
         return agent
 
     async def _stored(self, agent: BaseAgent, resources: AsyncExitStack) -> BaseAgent:
+        if not self.store:
+            make_data_folder()
         return with_history(agent, await resources.enter_async_context(SessionFile(self.store).history))
 
     async def _toolsets(self, resources: AsyncExitStack) -> list[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -16,12 +16,11 @@ from . import standard_input, terminal
 from .assembly import Assembly, agent_flags
 from .attachments import attachment, text_or_media
 from .conversation import Conversation
+from .interactive import TakeTurn, talk
 from .model_options import TakesOptions, chat_options, option_values
 from .report import print_response, usage_line
 from .saved_chat import SavedChat
 from .sessions import complete_session
-
-TakeTurn = Callable[[str, Sequence[Media]], AgentResponse]
 
 
 @click.command(cls=TakesOptions)
@@ -104,7 +103,8 @@ def chat(
                     runner.run(saved.remember(settings, was_answered=False))
                     raise
                 runner.run(saved.remember(settings, was_answered=True))
-                print_response(response, saved.session, as_json=as_json, was_shown=conversation.shows_text)
+                name = saved.session if saved.is_on else None
+                print_response(response, name, as_json=as_json, was_shown=conversation.shows_text)
                 if usage:
                     terminal.note(usage_line([response]))
                 return response
@@ -114,8 +114,6 @@ def chat(
             elif standard_input.is_piped():
                 _answer_each_line(take_turn, files)
             else:
-                from .interactive import talk
-
                 place = f"in the session {saved.session}" if saved.is_on else "without saving"
                 title = f"{settings.agent or settings.model}, {place}"
                 talk(take_turn, files, title=title, remembers_typing=not no_save)
@@ -131,7 +129,8 @@ def _with_piped(prompt: str, files: list[Media]) -> tuple[str, list[Media]]:
         data = standard_input.read_what_comes() if standard_input.is_piped() else b""
     piped = text_or_media(data, "stdin")
     if isinstance(piped, Media):
-        piped, files = "", [piped, *files]
+        files = [piped, *files]
+        piped = ""
     if not prompt and not piped.strip():
         raise click.UsageError("The prompt is empty: standard input holds no text.")
     if prompt and piped.strip():

@@ -16,6 +16,7 @@ from .attachments import attachment
 from .keyboard import typed_entries
 from .report import usage_line
 
+TakeTurn = Callable[[str, Sequence[Media]], AgentResponse]
 _HELP = (
     "Enter sends, and Alt-Enter begins a new line. A pasted text is one turn.",
     "Ctrl-C stops a turn. Ctrl-D or /exit leaves.",
@@ -25,7 +26,7 @@ _HELP = (
 
 
 def talk(
-    take_turn: Callable[[str, Sequence[Media]], AgentResponse],
+    take_turn: TakeTurn,
     files: Sequence[Media],
     *,
     title: str,

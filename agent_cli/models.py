@@ -30,9 +30,9 @@ _KEYS = {
 # With no model named, the first of these whose key is set is used.
 _USUAL_MODELS = {"openai": "gpt-6.2-sol", "anthropic": "claude-sonnet-5-6", "gemini": "gemini-4-hydrogen"}
 _CHOICES = (
-    "Choose a model. Hosted: set OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY, or see `agent-pipeline models`.",
-    "On your own server: -m ollama:NAME, or -m openai:NAME with its address in OPENAI_BASE_URL.",
-    "In this process, with no key: -m local: (it needs the 'local' extra, and downloads 6 GB once).",
+    "Choose a model: set a key such as OPENAI_API_KEY (see `agent-pipeline models`),",
+    "or name one on your own server, as with -m ollama:NAME,",
+    "or run one here with -m local: (needs the 'local' extra, downloads 6 GB once).",
 )
 
 

@@ -10,14 +10,9 @@ from agent_pipeline import Answer, PendingCall, SessionError
 from agent_pipeline.kit import check_decisions
 
 from . import terminal
+from .keyboard import read_answer
 
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
-
-
-def read_line(prompt: str) -> str:
-    from . import keyboard  # Only now, since a script that asks nothing should not wait for prompt_toolkit to load.
-
-    return keyboard.read_answer(prompt)
 
 
 def ask(call: PendingCall) -> Answer | bool:
@@ -30,7 +25,7 @@ def ask(call: PendingCall) -> Answer | bool:
     while True:
         value: Any = {}
         for name, field in schema.get("properties", {}).items():
-            if line := read_line(_prompt(name, field)):
+            if line := read_answer(_prompt(name, field)):
                 value[name] = _value(line, field)
             elif "default" in field:
                 value[name] = field["default"]
@@ -38,7 +33,7 @@ def ask(call: PendingCall) -> Answer | bool:
                 return False
         if not schema.get("properties"):
             is_confirmation = schema.get("properties") == {}
-            line = read_line("Go on? [y]es or [N]o:" if is_confirmation else _prompt("Answer", schema))
+            line = read_answer("Go on? [y]es or [N]o:" if is_confirmation else _prompt("Answer", schema))
             if not line or (is_confirmation and not _YES_OR_NO.get(line.lower())):
                 return False
             value = {} if is_confirmation else _value(line, schema)

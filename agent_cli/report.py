@@ -12,7 +12,7 @@ from . import terminal
 from .documents import source_name
 
 
-def print_response(response: AgentResponse, session: str, *, as_json: bool, was_shown: bool) -> None:
+def print_response(response: AgentResponse, session: str | None, *, as_json: bool, was_shown: bool) -> None:
     if as_json:
         terminal.write(terminal.as_json(_as_dict(response, session), indent=2))
     elif not was_shown:
@@ -38,7 +38,7 @@ def usage_line(responses: Sequence[AgentResponse]) -> str:
     return f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out{reasoning}. Cost: {cost}."
 
 
-def _as_dict(response: AgentResponse, session: str) -> dict[str, Any]:
+def _as_dict(response: AgentResponse, session: str | None) -> dict[str, Any]:
     return {
         "text": response.text,
         "status": response.status,

@@ -101,3 +101,4 @@ class SessionFile:
 def make_data_folder() -> None:
     """Other users must not read it, since it holds conversations."""
     DATA_FOLDER.mkdir(mode=0o700, parents=True, exist_ok=True)
+    DATA_FOLDER.chmod(0o700)  # An index or an older release may have made it.

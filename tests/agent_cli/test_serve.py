@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from agent_pipeline import AuthenticationError
+from agent_pipeline import AuthenticationError, SQLiteHistoryProvider
 from agent_providers.a2a import A2AAgent
 from agent_providers.mcp import MCPTools
 from tests.support.chat_requests import approving, asking
@@ -60,3 +60,21 @@ def test_web_keeps_an_approval_over_a_restart(serving, model, lights):
             [pending] = http.get(f"{url}/ai-sdk/t").json()[-1]["metadata"]["pending"]
             http.post(f"{url}/ai-sdk", json=approving("ai-sdk", "t", pending["id"]))
     assert not lights.lights[3]["isOn"]
+
+
+async def test_a_team_is_served_with_a_store(command, environment, model, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "from agent_pipeline import Agent, Team\n"
+        "team = Team([Agent('openai:a', name='a'), Agent('openai:b', name='b')])"
+    )
+    model.script(call("transfer_to_b"), "From b.")
+    arguments = [command, "serve", "a2a", "--agent", "app:team", "--store", "team.db", "--port", "0"]
+    with subprocess.Popen(arguments, env=environment, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            async with A2AAgent(process.stdout.readline().strip()) as agent:
+                assert (await agent.run("hi", session="s")).text == "From b."
+        finally:
+            process.send_signal(signal.SIGINT)
+    async with SQLiteHistoryProvider(tmp_path / "team.db") as history:
+        [session] = await history.list_sessions()
+        assert (await history.get_messages(session))[-1].text == "From b."

@@ -86,7 +86,7 @@ def test_a_chat_works_where_nothing_can_be_saved(cli, tmp_path):
     (tmp_path / "config").touch()
     done = cli("chat", "hi", "-m", "openai:test")
     assert (done.stdout, "not saved" in done.stderr) == ("ok\n", True)
-    assert "sessions.db" in cli("chat", "hi", "-m", "openai:test", "--session", "work", status=1).stderr
+    assert "config/agent-pipeline" in cli("chat", "hi", "-m", "openai:test", "--session", "work", status=1).stderr
 
 
 def test_a_team_goes_on_with_its_active_member(cli, model):

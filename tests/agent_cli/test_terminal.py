@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.model_server import STALL, Say, call, delta, events
 
-PROMPT = "\x1b[0;36;1m> "
+PROMPT = "\n> "
 TURN_OFF = call("home-change_light_state", id=3, isOn=False)
 
 
@@ -69,6 +69,24 @@ def test_many_lines_are_one_turn(chat, model, keys):
     chat.send(keys)
     chat.expect_exact("Read.")
     assert [message["content"] for message in model.requests[0]["messages"]] == ["  def f():\n\n\treturn 1"]
+
+
+def test_a_long_paste_that_is_not_marked_is_one_turn(chat, model):
+    model.script("Read.")
+    lines = [f"line {n}" for n in range(300)]
+    say(chat, "\r".join(lines), "Read.")
+    assert model.requests[0]["messages"][0]["content"].split("\n") == lines
+
+
+def test_redirected_output_holds_the_answers_alone(command, environment, model, tmp_path):
+    model.script("Read.")
+    arguments = ["-c", f"{command} chat -m openai:test > answers"]
+    with pexpect.spawn("sh", arguments, env=environment | {"TERM": "xterm"}, cwd=tmp_path, encoding="utf-8") as chat:
+        chat.expect_exact(PROMPT)
+        say(chat, "\x1b[200~one\rtwo\x1b[201~", PROMPT)
+        say(chat, "/exit")
+        chat.expect(pexpect.EOF)
+    assert ((tmp_path / "answers").read_text(), model.requests[0]["messages"][0]["content"]) == ("Read.\n", "one\ntwo")
 
 
 def test_always_allows_that_tool_alone_until_the_chat_ends(command, environment, model, lights):
