@@ -254,8 +254,8 @@ def part_to_dict(part: Part) -> dict[str, Any]:
     """The stored form of a part: plain JSON values."""
     kind = next(name for name, cls in _KINDS.items() if isinstance(part, cls))
     data = {"type": kind} | {name: value for name in _FIELDS[kind] if (value := getattr(part, name)) is not None}
-    if citations := data.pop("citations", None):
-        data["citations"] = list(map(asdict, citations))
+    if data.pop("citations", None) and isinstance(part, Text):
+        data["citations"] = [asdict(citation) for citation in part.citations]
     elif isinstance(part, Media) and part.data is not None:
         data["data"] = part.base64
     elif isinstance(part, ToolResult) and not isinstance(part.content, str):

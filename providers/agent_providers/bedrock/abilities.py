@@ -16,11 +16,13 @@ class BedrockAbilities(ClaudeAbilities):
     Attributes:
         effort_style: Whose way of asking for reasoning it takes. `converse` is the API's own field.
         user_after_results: Whether the user may speak in the message that holds the results of tools.
+        text_beside_calls: Whether an earlier answer may hold text beside its calls. If not, that text is left out.
         system_prompt: Whether it takes one. If not, the instructions open the conversation.
     """
 
     effort_style: Literal["claude", "nova", "openai", "converse"] = "claude"
     user_after_results: bool = True
+    text_beside_calls: bool = True
     system_prompt: bool = True
 
     lessons: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -28,6 +30,7 @@ class BedrockAbilities(ClaudeAbilities):
         r".*(tool result blocks cannot be provided in the same turn|role 'user' after role 'tool')": {
             "user_after_results": False
         },
+        r".*tool use blocks cannot be provided in the same turn": {"text_beside_calls": False},
         r".*n't support system messages": {"system_prompt": False},
     }
 

@@ -107,15 +107,15 @@ class BedrockClient(HttpChatClient):
         }
         body = json_body(fields, extra, messages=[messages])
         if tool_config:
-            body = b'{"toolConfig":%b,%b' % (tool_config, memoryview(body)[1:])
+            body = b'{"toolConfig":%b,%b' % (tool_config, body[1:])
         return f"{self._path}-stream" if ctx.emit else self._path, body
 
     def _conversation(self, ctx: ChatContext, *, has_tools: bool) -> tuple[str, bytes]:
         encoder = self.message_encoder
         if not has_tools:
-            ctx = ctx.replace(
-                messages=[message.encoded("bedrock/no tools", without_tool_blocks) for message in ctx.messages]
-            )
+            ctx = ctx.replace(messages=[each.encoded("bedrock/no tools", without_tool_blocks) for each in ctx.messages])
+        elif not self.abilities.text_beside_calls:
+            ctx = ctx.replace(messages=[each.with_text("") if each.tool_calls else each for each in ctx.messages])
         system, turns = encoder.encode(ctx)
         if system and not self.abilities.system_prompt:
             system, turns = "", [encoder.turn("user", [Text(system)]), *turns]

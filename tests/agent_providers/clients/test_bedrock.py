@@ -190,6 +190,13 @@ async def test_a_model_without_a_system_prompt_gets_the_instructions_from_the_us
     assert bedrock.sent_messages[0]["content"] == [{"text": "Be brief."}, {"text": "hi"}]
 
 
+async def test_a_model_that_takes_no_text_beside_calls_gets_the_calls(bedrock):
+    refusal = failure(400, "Conversation blocks and tool use blocks cannot be provided in the same turn.")
+    bedrock.script(Answer("Let me look.", [("a", "now", {})]), refusal, "ok")
+    await Agent(bedrock.client(LLAMA), tools=[now]).run("hi")
+    assert bedrock.sent_messages[1]["content"] == [{"toolUse": {"toolUseId": "a", "name": "now", "input": {}}}]
+
+
 async def test_documents_get_names_that_bedrock_takes(bedrock):
     report = File(b"%PDF-1.4\n", name="Q3_report (final).pdf")
     await Agent(bedrock.script("ok").client()).run([report, report])
