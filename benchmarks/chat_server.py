@@ -27,19 +27,20 @@ from agent_pipeline import Agent, ChatResponse, Message, SQLiteHistoryProvider, 
 from agent_providers.web import ChatServer
 
 WORDS = [f"word{number} " for number in range(100)]
+CHUNKS = ["".join(WORDS[:50]), "".join(WORDS[50:])]
 FLOOD = ["x" * 10_000] * 1_000  # More than the buffers of a connection hold.
 PROTOCOLS = ("ai-sdk", "ag-ui")
 
 
 class Model:
-    """`meet N` waits in mid-answer until N runs do. `flood` gives 10 MB. Anything else gives 100 words."""
+    """`meet N` waits in mid-answer until N runs do. `flood` gives 10 MB. Others give 100 words."""
 
     def __init__(self):
         self._barriers = {}
 
     async def get_response(self, ctx):
         asked = ctx.messages[-1].text
-        words = FLOOD if asked == "flood" else WORDS
+        words = {"flood": FLOOD, "in two chunks": CHUNKS}.get(asked, WORDS)
         for index, word in enumerate(words):
             await ctx.emit(Update(Text(word)))
             await asyncio.sleep(0)
@@ -143,7 +144,7 @@ async def memory_over(http, turns):
     async def converse():
         thread = str(uuid4())
         for number in range(5):
-            await turn(http, PROTOCOLS[number % 2], thread=thread)
+            await turn(http, PROTOCOLS[number % 2], "in two chunks", thread)
 
     for done in range(50, turns + 1, 50):
         await asyncio.gather(*[converse() for _ in range(10)])

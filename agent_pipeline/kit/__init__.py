@@ -7,6 +7,7 @@ from ..contracts.cancellation import all_or_none, is_caller_cancelled, uninterru
 from ..contracts.closing import Closing, close
 from ..contracts.context_provider import SUMMARY_REQUEST
 from ..contracts.forks import PerProcess, at_fork, this_process
+from ..contracts.middleware import is_live
 from ..sessions.history import FORMAT, OWNER
 from ..sessions.in_memory import default_history
 from ..sessions.opening import hold_session, read_session
@@ -65,6 +66,7 @@ __all__ = [
     "is_caller_cancelled",
     "is_captured_on",
     "is_enabled",
+    "is_live",
     "is_toolset",
     "json_value",
     "last_input",

@@ -56,6 +56,7 @@ class ChatRequest(BaseModel, alias_generator=to_camel):
     trigger: str = "submit-message"
     message_id: str | None = None
     tools: Any = None
+    resume: bool = False
 
     def submission(self) -> Submission:
         tail = reversed(list(takewhile(lambda message: message.role != "assistant", reversed(self.messages))))
@@ -68,6 +69,7 @@ class ChatRequest(BaseModel, alias_generator=to_camel):
             lambda call: _decision(call, calls[call.id]) if call.id in calls else None,
             [{**tool, "name": name} for name, tool in declared if isinstance(tool, dict)],
             is_rewrite=self.trigger == "regenerate-message" or any(draft.id == self.message_id for draft in drafts),
+            resumes=self.resume,
         )
 
     def stream(self, transcript: Transcript, has_run: bool) -> AsyncIterator[list[Chunk]]:

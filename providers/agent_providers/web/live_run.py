@@ -13,6 +13,7 @@ from agent_pipeline import (
     AgentResponse,
     Answer,
     BaseAgent,
+    Citation,
     HeldSession,
     Hit,
     PendingCall,
@@ -103,10 +104,12 @@ class LiveRun:
         news, transcript = self._news, await read_transcript(held)
         if not news.decisions.keys() <= transcript.pending.keys() or news.messages.keys() & transcript.digests.keys():
             return None
-        self.transcript, transcript.live_from = transcript, len(transcript.events)
+        if news.resumes and not transcript.is_interrupted:
+            return None
+        self.transcript, transcript.live_from, transcript.is_interrupted = transcript, len(transcript.events), False
         transcript.digests |= {id: {sent_digest} for id, sent_digest in marks[MESSAGE_IDS]}
         self.has_begun.set()
-        if news.decisions:
+        if news.decisions or news.resumes:
             ending = await self._resume(held, transcript)
             if not news.messages or ending.status in ("failed", "cancelled"):
                 return ending
@@ -127,8 +130,9 @@ class LiveRun:
         # Not every call within another tells of its result.
         for id, call in list(transcript.open_calls.items()):
             waits = any(f"{pending.id}/".startswith(f"{id}/") for pending in ending.pending)
-            if id in transcript.inner_calls and not waits and ending.status in ("completed", "needs_approval"):
-                taken = decisions.get(id)
+            taken = decisions.get(id)
+            has_ended = isinstance(taken, Answer | Refuse) or ending.status in ("completed", "needs_approval")
+            if id in transcript.inner_calls and has_ended and not waits:
                 result = ToolResult(id, taken.value if isinstance(taken, Answer) else "")
                 result = refusal(call, taken.reason) if isinstance(taken, Refuse) else result
                 listener.take_result(result, is_timed=False)
@@ -187,13 +191,13 @@ class LiveRun:
         )
 
 
-def _shown_source(source: Any) -> dict[str, str]:
+def _shown_source(source: Hit | Citation) -> dict[str, str]:
     """A passage is named and not quoted, since its text has passed no guard on the agent's answers."""
     if isinstance(source, Hit):
         known = source.metadata
         places = [f"{place} {known[place]}" for place in ("page", "sheet", "slide") if known.get(place)]
-        url = known.get("url") or known.get("source") or source.document_id
+        url: object = known.get("url") or known.get("source") or source.document_id
         title = ", ".join([str(known.get("title") or url), *places])
     else:
         url, title = source.url, source.title or source.url or "A source"
-    return {"title": title} | ({"url": url} if str(url).startswith(("http://", "https://")) else {})
+    return {"title": title} | ({"url": str(url)} if str(url).startswith(("http://", "https://")) else {})

@@ -18,6 +18,7 @@ from starlette.routing import Route
 from starlette.types import Scope
 
 from agent_pipeline import AgentMiddlewareLayer, BaseAgent, DecisionError
+from agent_pipeline.kit import is_live
 
 from ..remote.server import BaseServer, ServerSettings, caller, public_words
 from . import ag_ui, ai_sdk
@@ -73,10 +74,11 @@ class ChatServer(BaseServer):
             _route("DELETE", "/threads/{id:agent_thread}", self._delete),
         ]
         super().__init__(routes, settings, ChatServerSettings)
-        if any(getattr(middleware, "rewrites_text", False) for middleware in _agent_middleware(agent)):
+        if any(getattr(each, "rewrites_text", False) or not is_live(each) for each in _agent_middleware(agent)):
             warnings.warn(
-                f"{agent.name} has agent middleware that rewrites text. A reload shows what is stored, which is the "
-                "text before that middleware. Move it to chat_middleware=.",
+                f"{agent.name} has agent middleware that can rewrite or withhold an answer. A reload shows what is "
+                "stored, which is the answer before that middleware. Move it to chat_middleware=, or mark it @live "
+                "if it changes no text.",
                 stacklevel=2,
             )
 
@@ -189,7 +191,7 @@ def _event_stream(
     return StreamingResponse(lines(), media_type="text/event-stream", headers=unbuffered)
 
 
-def _agent_middleware(layer: object) -> Iterator[object]:
+def _agent_middleware(layer: object) -> Iterator[Any]:
     """That of an agent, and of the agents that it wraps or has as members."""
     if isinstance(layer, BaseAgent):
         stacks = [value for value in vars(layer).values() if isinstance(value, AgentMiddlewareLayer)]

@@ -89,6 +89,8 @@ async def read_transcript(session: HeldSession) -> Transcript:
     has_ended = not transcript.events or isinstance(transcript.events[-1], Ending)
     if not has_ended or {call.id for call in pending} != transcript.pending.keys():
         _end_without_report(transcript, pending)
+    is_unread = any(report.unread and report.at == position for report in every_report)
+    transcript.is_interrupted = transcript.ending.status != "completed" and not (pending or is_unread)
     return transcript
 
 

@@ -31,13 +31,17 @@ class MessageDraft(NamedTuple):
 
 @dataclass(frozen=True)
 class News:
-    """The part of a request that the thread has not seen: by id, messages and decisions."""
+    """The part of a request that the thread has not seen: by id, messages and decisions.
+
+    With `resumes`, it asks for an interrupted run to go on, and there is one.
+    """
 
     messages: Mapping[str, Message]
     decisions: Mapping[str, Choice]
+    resumes: bool
 
     def __bool__(self) -> bool:
-        return bool(self.messages or self.decisions)
+        return bool(self.messages or self.decisions or self.resumes)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Submission:
         decide: Gives the request's decision on a call that is pending, if it has one.
         is_rewrite: Whether the client says that it edits the last of the drafts, or wants it answered anew.
         waits_for_decisions: Whether new input is turned away while a person is asked. If not, it refuses the calls.
+        resumes: Whether the client wants a run that failed or was cut off to go on from its saved steps.
         result_ids: For calls that the page has answered, the ids that it gave the results.
     """
 
@@ -58,6 +63,7 @@ class Submission:
     tools: Sequence[Mapping[str, Any]] = ()
     is_rewrite: bool = False
     waits_for_decisions: bool = False
+    resumes: bool = False
     result_ids: Mapping[str, str] = field(default_factory=dict)
 
     def news_for(self, transcript: Transcript) -> News:
@@ -66,7 +72,8 @@ class Submission:
         drafts = self._new_drafts(transcript)
         if self.is_blocked_by([call for call in transcript.pending.values() if call.id not in decisions]):
             drafts = []
-        return News({draft.id: _message(draft) for draft in drafts}, decisions)
+        resumes = self.resumes and not drafts and transcript.is_interrupted
+        return News({draft.id: _message(draft) for draft in drafts}, decisions, resumes)
 
     def is_blocked_by(self, pending: Sequence[PendingCall]) -> bool:
         return self.waits_for_decisions and not all(map(is_for_page, pending))

@@ -20,6 +20,7 @@ class Transcript:
     Attributes:
         live_from: The position of the first event of the run in progress, or `None` if this was only read.
         is_closed: Whether no further event will come.
+        is_interrupted: Whether the stored thread ends in a run that `resume` can go on with.
         ending: How the last run ended.
         pending: By id, the calls that wait for a person.
         open_calls: By id, the calls without a result.
@@ -31,7 +32,7 @@ class Transcript:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.live_from: int | None = None
-        self.is_closed = False
+        self.is_closed = self.is_interrupted = False
         self.ending = Ending("completed")
         self.pending: dict[str, PendingCall] = {}
         self.open_calls: dict[str, ToolCall] = {}

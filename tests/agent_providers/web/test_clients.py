@@ -12,7 +12,10 @@ from agent_pipeline import (
     AgentResponse,
     BaseAgent,
     Message,
+    RateLimitError,
     SQLiteHistoryProvider,
+    Team,
+    ToolCall,
     live,
     text_filter,
 )
@@ -247,6 +250,18 @@ async def test_two_tabs_approve_the_same_call(tab_for, shop):
     first, second = await asyncio.gather(tab.decide({call: YES}), other.decide({call: YES}))
     assert shop.effects == ["refunded 40 for 7"]
     assert first.lines == second.lines == [REFUND, "One moment.", "refund()", "Done: Paid 40."]
+
+
+@pytest.mark.parametrize("is_in_team", [False, True])
+async def test_a_failed_run_goes_on_from_its_steps_once(open_tab, serve, shop, is_in_team):
+    model = ScriptedClient(ToolCall("1", "find_order", {"order": 7}), RateLimitError("Busy"), "A lamp.")
+    agent = Agent(model, tools=shop.tools)
+    tab = open_tab("ai-sdk", await serve(Team([agent]) if is_in_team else agent))
+    assert (await tab.send("Hi")).error
+    seen = await tab.do("resume")
+    assert (seen.lines, seen.error) == (["Hi", "find_order()", "A lamp."], None)
+    await assert_a_reload_shows(tab, seen)
+    assert ((await tab.do("resume")).lines, shop.effects, len(model.requests)) == (seen.lines, ["found 7"], 3)
 
 
 async def test_a_saved_answer_is_not_made_anew(open_tab, serve, shop):

@@ -16,6 +16,7 @@ from starlette.routing import Mount, Route
 
 from agent_pipeline import (
     Agent,
+    Citation,
     ContextProvider,
     File,
     Hit,
@@ -23,6 +24,7 @@ from agent_pipeline import (
     SQLiteHistoryProvider,
     ToolCall,
     ToolContext,
+    Workflow,
     tool,
 )
 from agent_pipeline.testing import ScriptedClient
@@ -172,7 +174,7 @@ async def test_marks_that_never_close_still_show(visit, reply):
 async def test_a_call_folds_open_and_sources_stand_under_the_answer(visit, shop):
     class Handbook(ContextProvider):
         async def before_run(self, ctx):
-            linked = Hit("b", "Text", 1, {"title": "Delivery times", "url": "https://shop.test/delivery"})
+            linked = Citation(url="https://shop.test/delivery", title="Delivery times")
             return ctx.replace(sources=[Hit("returns.pdf", "Text", 1, {"page": 3}), linked])
 
     chat = await visit(shop.agent(context_providers=[Handbook()]))
@@ -303,7 +305,7 @@ async def test_an_edit_changes_only_what_was_edited_and_a_misfit_can_be_correcte
     await chat.sees("Extra must be written as JSON")
     await chat.page.get_by_label("Extra").fill('{"x": "many"}')
     await chat.button("Approve with changes").click()
-    await chat.sees("Correct it above")
+    await chat.sees("Correct it, and send it again")
     await chat.picture()
     await chat.page.get_by_label("Extra").fill('{"x": 2}')
     await chat.button("Approve with changes").click()
@@ -392,6 +394,24 @@ async def test_an_error_says_what_to_do(visit):
     await chat.button("Try again").click()
     await chat.sees("Hello.")
     await expect(chat.page.get_by_role("article")).to_have_count(2)
+
+
+async def test_a_workflow_that_failed_goes_on_without_repeating_a_step(visit, shop):
+    writer = Agent(ScriptedClient(RateLimitError("Busy"), "It is a lamp."), name="writer")
+
+    async def describe(flow, text):
+        return await flow.run(writer, str(await flow.call(shop.tools[0], order=7)))
+
+    chat = await visit(Workflow(describe))
+    await chat.say("Hi")
+    await chat.sees("What was done so far is saved.")
+    await chat.page.reload()
+    await chat.sees("What was done so far is saved.")
+    await chat.picture()
+    await chat.button("Continue").click()
+    await chat.sees("It is a lamp.")
+    await expect(chat.button("Continue")).to_have_count(0)
+    assert shop.effects == ["found 7"]
 
 
 async def test_a_server_that_goes_away_and_comes_back(visit, shop, tmp_path):

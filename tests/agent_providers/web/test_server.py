@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from agent_pipeline import Agent, Compaction, SQLiteHistoryProvider, Team, ToolCall, live, text_filter
+from agent_pipeline import Agent, Compaction, SQLiteHistoryProvider, Team, ToolCall, buffered, live, text_filter
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.code import CodeMode
 from agent_providers.web import ChatServer
@@ -168,6 +168,7 @@ async def test_a_run_that_is_stopped_within_a_guard_keeps_the_message_from_the_m
         await is_checking.wait()
         await http.post(f"/threads/{THREAD}/stop", json={})
         assert events_in(await posting)[-1] == {"type": "abort"}
+        await http.post("/ai-sdk", json={"id": THREAD, "messages": [], "resume": True})
         await http.post("/ai-sdk", json=asking("ai-sdk", THREAD, "Hi"))
         assert texts((await http.get(f"/ai-sdk/{THREAD}")).json()) == ["Unchecked", "Hi", shop.reply]
     assert [message.text for message in shop.requests[0].messages] == ["Hi"]
@@ -215,6 +216,7 @@ async def test_a_long_list_of_threads_comes_in_pages(shop):
     [
         lambda guard: Agent(ScriptedClient(), middleware=[guard]),
         lambda guard: Agent(ScriptedClient()).with_middleware(guard),
+        lambda guard: Agent(ScriptedClient(), middleware=[buffered(lambda ctx, call_next: call_next(ctx))]),
         lambda guard: Team([Agent(ScriptedClient(), middleware=[guard])]),
     ],
 )
@@ -273,6 +275,10 @@ async def test_a_run_of_another_worker_shows_as_unfinished(shop, serve):
         posting = asyncio.create_task(http.post(f"{urls[0]}/ai-sdk", json=body))
         await shop.is_held.wait()
         statuses = [(await http.get(f"{url}/ai-sdk/{THREAD}")).json()[-1]["metadata"]["status"] for url in urls]
+        resuming = asyncio.create_task(
+            http.post(f"{urls[1]}/ai-sdk", json={"id": THREAD, "messages": [], "resume": True})
+        )
+        await http.get(f"{urls[1]}/threads")
         shop.may_finish.set()
-        await posting
-    assert statuses == ["running", "unfinished"]
+        await asyncio.gather(posting, resuming)
+    assert (statuses, len(shop.requests)) == (["running", "unfinished"], 2)

@@ -85,6 +85,10 @@ class AiSdkTab extends Tab {
     return this.chat.resumeStream();
   }
 
+  resume() {
+    return this.chat.sendMessage(undefined, { body: { resume: true } });
+  }
+
   regenerate() {
     return this.chat.regenerate();
   }

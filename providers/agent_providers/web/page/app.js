@@ -111,8 +111,8 @@ function draw() {
   const { messages, isBusy, problem } = conversation;
   const [scroller, focused] = [byId("scroller"), document.activeElement];
   const isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-  const unanswered = isBusy ? WORKING : { key: "unfinished", make: () => el("p.note", {}, UNFINISHED) };
-  const views = messages.map((message) => messageView(message, conversation, { retry }));
+  const unanswered = isBusy ? WORKING : { key: "unfinished", make: () => unfinishedNotice(resumeButton(conversation)) };
+  const views = messages.map((message) => messageView(message, conversation, retry));
   show(byId("messages"), [...views, messages.at(-1)?.role === "user" && unanswered]);
   show(byId("threads"), threadList.views(conversation.id, deleteConversation));
   show(byId("attachments"), attachments.map(attachmentView));

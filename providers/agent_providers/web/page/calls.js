@@ -2,11 +2,11 @@
 
 const nameOf = (part) => part.type.replace("tool-", "");
 
-function callView(part, { work, pending, isRunning, decide }) {
+function callView(part, { work, pending, isRunning, card }) {
   const key = `call ${part.toolCallId}`;
   if (pending && ["approval-requested", "input-available"].includes(part.state)) {
-    const update = (card) => (card.querySelector("fieldset").disabled = isRunning);
-    return { key: `${key} waits`, make: () => decisionCard(part, pending, decide), update };
+    const update = (element) => (element.querySelector("fieldset").disabled = isRunning);
+    return { key: `${key} waits`, make: () => card(part, pending), update };
   }
   if (nameOf(part).startsWith("transfer_to_") && part.state === "output-available") {
     const member = nameOf(part).replace("transfer_to_", "");

@@ -6,6 +6,8 @@ class Conversation {
   messages = [];
   /** By the id of an answer, the work within its calls. The server streams it and does not store it. */
   activity = new Map();
+  /** The cards for decisions. If the server turns a decision down, its card comes back with what was typed. */
+  cards = new Map();
   /** The error of the last request, if it failed. */
   problem = null;
   isBusy = false;
@@ -41,6 +43,11 @@ class Conversation {
     return this.#post({ id: this.messages.at(-1).id, role: "assistant", parts: [{ type, toolCallId, ...decision }] });
   }
 
+  /** Goes on from the saved steps of a run that failed or was cut off. */
+  resume() {
+    return this.#post({ id: "resume", role: "assistant", parts: [] }, { resume: true });
+  }
+
   async stop() {
     try {
       await request("POST", `threads/${this.path}/stop`, { body: {} });
@@ -49,9 +56,9 @@ class Conversation {
     }
   }
 
-  #post(message) {
+  #post(message, others) {
     return this.#whileBusy(async () => {
-      const body = { id: this.id, messages: [message] };
+      const body = { id: this.id, messages: [message], ...others };
       const response = await request("POST", "ai-sdk", { body, signal: this.#closing.signal });
       try {
         await this.#follow(response, { isWhole: message.role === "user" });

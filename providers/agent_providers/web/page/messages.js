@@ -1,16 +1,22 @@
 // A message as the page shows it, and the words for what went wrong.
 
-const ADVICE = {
-  AuthenticationError: "The model's service did not accept the server's key. Ask whoever runs the server to check it.",
-  RateLimitError: "The model's service is busy, or its quota is used up. Wait a moment and try again.",
-  ContextWindowError: "This conversation is too long for the model. Begin a new one.",
-  NoAnswerError: "The model's service could not be reached. Try again in a moment.",
-  IncompleteResponseError: "The model's answer broke off. Try again.",
-  ModelError:
-    "The model could not take this request, perhaps because of an attached file. The server's log has the cause.",
-};
+/** By the server's words for an error: what happened, and what to do. */
+const ADVICE = new Map([
+  ["AuthenticationError", ["The model's service did not accept the key.", "Ask whoever runs the server to check it."]],
+  ["RateLimitError", ["The model's service is busy, or its quota is used up.", "Wait a moment and try again."]],
+  ["ContextWindowError", ["This conversation is too long for the model.", "Begin a new one."]],
+  ["NoAnswerError", ["The model's service could not be reached.", "Try again in a moment."]],
+  ["IncompleteResponseError", ["The model's answer broke off.", "Try again."]],
+  ["ModelError", ["The model could not take this request.", "Leave out any files, or look in the server's log."]],
+  ["The agent failed.", ["Something went wrong at the server.", "Its log has the cause."]],
+]);
+const NOTES = new Map([
+  ["cancelled", "Stopped."],
+  ["length", "The answer reached its limit of length. Ask for the rest."],
+  ["content_filter", "A filter ended the answer."],
+]);
 
-function messageView(message, conversation, { retry }) {
+function messageView(message, conversation, retry) {
   const isLast = message === conversation.messages.at(-1);
   const update = (article) => {
     // An earlier message changes only when it is read anew, as another object.
@@ -31,6 +37,11 @@ function answerViews({ id, parts, metadata }, conversation, isLast, retry) {
   const isRunning = isLast && conversation.isBusy && metadata.status === "running";
   const works = conversation.activity.get(id) ?? new Map();
   const decide = (part, decision) => conversation.decide(part, decision);
+  const card = (part, pending) => {
+    const key = JSON.stringify([id, part.toolCallId, part.input]);
+    if (!conversation.cards.has(key)) conversation.cards.set(key, decisionCard(part, pending, decide));
+    return conversation.cards.get(key);
+  };
   const views = parts
     .filter(({ type }) => type !== "step-start")
     .map((part, index) => {
@@ -38,7 +49,7 @@ function answerViews({ id, parts, metadata }, conversation, isLast, retry) {
       if (part.type === "reasoning") return reasoningView(index, part.text);
       if (part.type === "file") return fileView(index, part);
       const pending = isLast && metadata.pending?.find((call) => call.id === part.toolCallId);
-      return part.toolCallId && callView(part, { work: works.get(part.toolCallId), pending, isRunning, decide });
+      return part.toolCallId && callView(part, { work: works.get(part.toolCallId), pending, isRunning, card });
     });
   // A workflow's agents work between its calls and its answer.
   const steps = [...works].filter(([id]) => !parts.some((part) => part.toolCallId === id));
@@ -47,9 +58,10 @@ function answerViews({ id, parts, metadata }, conversation, isLast, retry) {
   if (isRunning) return [...views, WORKING];
   const sources = parts.filter(({ type }) => type.startsWith("source-"));
   const key = JSON.stringify([metadata, isLast]);
+  const action = () => (metadata.isSaved ? resumeButton(conversation) : button("", "Try again", retry));
   return [
     ...views,
-    { key, make: () => el("div.ending", {}, outcome(metadata, isLast && retry), facts(metadata, sources)) },
+    { key, make: () => el("div.ending", {}, outcome(metadata, isLast && action()), facts(metadata, sources)) },
   ];
 }
 
@@ -83,26 +95,22 @@ function fileView(key, { url, mediaType, filename, providerMetadata }) {
   return { key: `file ${key}`, make };
 }
 
-function outcome({ status, error, isSaved, finishReason, pending }, retry) {
+function outcome({ status, error, isSaved, finishReason, pending }, action) {
+  if (status === "unfinished") return unfinishedNotice(action);
   if (status === "failed") {
-    const advice = ADVICE[error.match(/^The agent's model failed with (\w+)\.$/)?.[1]];
-    const cause =
-      advice ?? (error === "The agent failed." ? "Something went wrong at the server. Its log has the cause." : error);
-    if (pending.length) return notice(cause, "Correct it above, and send it again.");
-    if (isSaved) return notice(cause, "What was done so far is saved. Send a message to go on.");
-    return notice(cause, "Your message was not saved.", retry && button("", "Try again", retry));
+    if (pending.length)
+      return notice(error.replace(/^The decision on '.*?'/, "That"), "Correct it, and send it again.");
+    const cause = ADVICE.get(error.match(/^The agent's model failed with (\w+)\.$/)?.[1] ?? error);
+    const kept = isSaved ? "What was done so far is saved." : "Your message was not saved.";
+    return cause ? notice(cause[0], `${cause[1]} ${kept}`, action) : notice(error, kept, action);
   }
-  const words =
-    { cancelled: "Stopped.", unfinished: UNFINISHED }[status] ??
-    {
-      length: "The answer reached its limit of length. Ask for the rest.",
-      content_filter: "A filter ended the answer.",
-    }[finishReason] ??
-    (isSaved === false && "This exchange was not saved.");
+  const words = NOTES.get(status) ?? NOTES.get(finishReason) ?? (!isSaved && "This exchange was not saved.");
   return words && el("p.note", {}, words);
 }
 
-const UNFINISHED = "This answer is not finished. Reload to see whether it went on, or send a message.";
+const resumeButton = (conversation) => button("", "Continue", () => conversation.isBusy || conversation.resume());
+const unfinishedNotice = (action) =>
+  notice("This answer is not finished.", "It was interrupted, or another server is still working on it.", action);
 const notice = (what, todo, action) => el("div.notice", {}, el("p", {}, el("strong", {}, what), " ", todo), action);
 
 function facts({ usage = {}, cost, author, status }, sources) {
