@@ -122,7 +122,8 @@ function facts({ usage = {}, cost, author, status }, sources) {
   const cited = sources.map(({ url, title }) => el("li", {}, link(url ?? "", title)));
   return [
     cited.length && el("ol.sources", { ariaLabel: "Sources" }, cited),
-    status !== "needs_approval" && el("p.facts", {}, line.filter(Boolean).join(" · ")),
+    (status === "completed" || (tokens && status !== "needs_approval")) &&
+      el("p.facts", {}, line.filter(Boolean).join(" · ")),
   ];
 }
 
