@@ -10,13 +10,14 @@ from agent_providers.code import CodeMode
 
 IN_TURN = "sum([await double(number=n) for n in range({calls})])"
 AT_ONCE = "import asyncio\nsum(await asyncio.gather(*[double(number=n) for n in range({calls})]))"
+SLOWEST = "A pause at every 100th, each with a replay"
 # The code, which calls need approval, and whether each `resume` is left to a new agent, as in another process.
 CASES = {
     "One after another": (IN_TURN, lambda number, calls: False, False),
     "A pause at every 100th": (IN_TURN, lambda number, calls: number % 100 == 99, False),
     "One gather, all approved at once": (AT_ONCE, lambda number, calls: True, False),
     "A pause at the last, then a replay": (IN_TURN, lambda number, calls: number == calls - 1, True),
-    "A pause at every 100th, each with a replay": (IN_TURN, lambda number, calls: number % 100 == 99, True),
+    SLOWEST: (IN_TURN, lambda number, calls: number % 100 == 99, True),
 }
 
 
@@ -55,6 +56,6 @@ async def cost_of_each(code, waits, replays, calls):
 async def report_growth(smallest):
     await cost_of_each(*CASES["One after another"], 2)
     for title, case in CASES.items():
-        for calls in (100,) if smallest else (500, 5000):
+        for calls in (100,) if smallest else (500, 2000 if title == SLOWEST else 5000):
             cpu, size = await cost_of_each(*case, calls)
             print(f"{title}, {calls:,} calls: {cpu:,.0f} µs and {size:,.0f} bytes each", flush=True)
