@@ -28,7 +28,7 @@ from .calls import OpenCalls
 from .checkpoints import FEWEST_CALLS, Checkpoint, Checkpoints
 from .crossing import arguments_as_json, for_code, from_code, size_when_parsed
 from .replay import ReplayLog
-from .sandbox import CALL, Sandbox, explain, open_sandbox
+from .sandbox import CALL, Sandbox, SandboxStartError, explain, open_sandbox
 
 _SECONDS_TO_WRAP_UP = 2
 _ROOM_FOR_CUT_NOTE = 100
@@ -59,6 +59,9 @@ class Execution:
                     ending, has_failed = await self._to_the_end(step)
                 except Exception as error:
                     ending, has_failed = await self._stop(error), True
+        except SandboxStartError as error:
+            self._loop.end(error)
+            raise ToolError("The sandbox did not start.") from None
         finally:
             await self._calls.cancel()
         if has_failed:

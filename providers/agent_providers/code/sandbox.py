@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from agent_pipeline import ToolError
+from agent_pipeline import AgentError, ToolError
 
 from .bounds import Bounds
 
@@ -60,6 +60,10 @@ _FRAMES_SHOWN = 4
 _LONGEST_LINE, _LONGEST_MESSAGE = 200, 4000
 
 
+class SandboxStartError(AgentError):
+    """Monty's process did not start. Other code would not help, so this ends the run."""
+
+
 class SandboxCopy(NamedTuple):
     interpreter: bytes
     printed: str
@@ -84,11 +88,11 @@ class Sandbox:
         return await self._session.feed_start(code, print_callback=self._print)
 
     async def copy(self) -> SandboxCopy:
-        """While the code waits for the host."""
+        """Copy the interpreter, which is possible while the code waits for the host."""
         return SandboxCopy(await self._session.dump(), "".join(self.printed), self.printed_length)
 
     async def restore(self, copy: SandboxCopy) -> AsyncSnapshot:
-        """In place of `start`."""
+        """Go on from a copy, in place of `start`."""
         self.printed, self.printed_length = [copy.printed], copy.printed_length
         return await self._session.load_snapshot(copy.interpreter, print_callback=self._print)
 
@@ -115,10 +119,15 @@ async def open_sandbox(bounds: Bounds, seed: str) -> AsyncIterator[Sandbox]:
         max_memory=bounds.max_memory, max_feed_duration_secs=bounds.compute_timeout, max_suspensions=2**31
     )
     policy = OSPolicy(datetime="call_host", sleep="call_host", random_start={"seed": seed})
-    async with (
-        AsyncMonty(min_processes=0, max_processes=1) as pool,
-        pool.checkout(limits=limits, os_policy=policy) as session,
-    ):
+    async with AsyncExitStack() as stack:
+        try:
+            pool = await stack.enter_async_context(AsyncMonty(min_processes=0, max_processes=1))
+            session = await stack.enter_async_context(pool.checkout(limits=limits, os_policy=policy))
+        except (OSError, RuntimeError) as error:
+            raise SandboxStartError(
+                "Code mode could not start the program `monty`, which runs the code. It comes with the package "
+                f"pydantic-monty-runtime, and MONTY_BIN can name its path. The cause: {error}"
+            ) from error
         with _killed_if_we_die(session.worker_pid):
             yield Sandbox(session)
 

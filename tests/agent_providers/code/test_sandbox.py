@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_pipeline import ToolCall, tool
+from agent_pipeline import AgentError, ToolCall, tool
 from agent_pipeline.testing import ScriptedClient
 from tests.support.code_mode import children, coder, status
 from tests.support.outside import ROOT
@@ -179,3 +179,14 @@ async def test_the_sandbox_has_no_environment_and_none_is_left_after_a_pause():
     assert (await coder(look, pause).run("await look()\nawait pause()", session="s")).pending
     assert set(seen.values()) == {b""}
     assert not any(map(is_running, seen))
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+async def test_without_the_program_monty_the_run_ends_in_an_error_that_names_it(is_named, monkeypatch, tmp_path):
+    monkeypatch.setenv("MONTY_BIN", str(tmp_path / "monty") if is_named else "")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sysconfig.get_path", lambda *_: str(tmp_path))
+    with pytest.raises(AgentError, match=r"could not start the program `monty`.*pydantic-monty-runtime") as caught:
+        await coder().run("1 + 1")
+    [result] = caught.value.response.messages[-1].tool_results
+    assert (result.text, result.is_error) == ("The sandbox did not start.", True)
