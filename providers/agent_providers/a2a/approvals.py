@@ -19,7 +19,7 @@ from agent_pipeline.kit import decision_from_dict, decision_to_dict, shortest_fo
 from ..remote.content import encodable
 from .parts import data_under, write_part
 
-PENDING = "pending_approvals"
+_PENDING = "pending_approvals"
 """In a data part from the agent: the calls that wait, each with `id`, `name` and `arguments`."""
 
 APPROVALS = "approvals"
@@ -43,7 +43,7 @@ def write_pending(message: types.Message, pending: Sequence[ToolCall], problem: 
         listed.append({"id": call.id, "name": call.name, "arguments": json.dumps(call.arguments)})
         if call.is_question:
             listed[-1] |= {"isQuestion": True, "schema": json.dumps(call.schema)}
-    message.parts.extend([write_part(problem or _in_words(calls)), new_data_part({PENDING: listed})])
+    message.parts.extend([write_part(problem or _in_words(calls)), new_data_part({_PENDING: listed})])
     if schemas := {call.id: json.dumps(call.schema) for call in calls if call.schema and not call.is_question}:
         message.metadata[_SCHEMAS] = schemas
     if problem:
@@ -70,7 +70,7 @@ def read_pending(message: types.Message) -> list[PendingCall]:
     """The calls in a status message. Another agent may use the key for data of its own, which gives no calls."""
     schemas = MessageToDict(message.metadata).get(_SCHEMAS, {})
     try:
-        return [_read_call(listed, schemas) for listed in data_under(PENDING, message) or ()]
+        return [_read_call(listed, schemas) for listed in data_under(_PENDING, message) or ()]
     except (KeyError, TypeError, AttributeError, ValueError):
         return []
 
@@ -100,7 +100,8 @@ def read_decisions(given: Mapping[str, Any]) -> dict[str, Decision]:
 def _read_decision(call_id: str, given: dict[str, Any]) -> Decision:
     try:
         fields = json.loads(given["json"]) if "json" in given else given
-        return decision_from_dict({name: value for name, value in fields.items() if name != "time"})  # Our clock.
+        # The time of a decision is by our clock, whatever the caller says.
+        return decision_from_dict({name: value for name, value in fields.items() if name != "time"})
     except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
         raise DecisionError(
             f'The decision on {call_id!r} must be true, false, a reason, or an object with "kind": '

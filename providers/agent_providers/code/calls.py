@@ -32,7 +32,7 @@ _LINGER_PER_OPEN_CALL = 1e-5
 _FAILURES_NAMED = 5
 
 
-class _Request(NamedTuple):
+class _Call(NamedTuple):
     tool: Tool
     arguments: dict[str, Any]
 
@@ -44,7 +44,7 @@ class Ledger:
     last_number: int = 0
     calls: int = 0
     size: int = 0
-    unstarted: dict[int, _Request | float] = field(default_factory=dict)
+    unstarted: dict[int, _Call | float] = field(default_factory=dict)
     succeeded: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     first_failures: list[str] = field(default_factory=list)
@@ -65,7 +65,7 @@ class OpenCalls:
         self.ledger = Ledger()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._sleeping: set[int] = set()
-        self._waiting: dict[int, tuple[_Request | float, Iterable[PendingCall]]] = {}
+        self._waiting: dict[int, tuple[_Call | float, Iterable[PendingCall]]] = {}
         self._ended: dict[int, ToolResult] = {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._changed = asyncio.Event()
@@ -75,13 +75,13 @@ class OpenCalls:
         if self.ledger.calls > self._bounds.max_calls:
             raise CodeStopped(f"It may make at most {self._bounds.max_calls:,} calls.")
         self._hold(size)
-        return self._add(_Request(tool, arguments))
+        return self._add(_Call(tool, arguments))
 
     def add_sleep(self, seconds: float) -> int:
         self._sleeping.add(number := self._add(seconds))
         return number
 
-    def _add(self, request: _Request | float) -> int:
+    def _add(self, request: _Call | float) -> int:
         self.ledger.last_number += 1
         self.ledger.unstarted[self.ledger.last_number] = request
         return self.ledger.last_number
@@ -100,23 +100,23 @@ class OpenCalls:
         """The saved outcome of one that has ended before."""
         request = self.ledger.unstarted.pop(number)
         self._sleeping.discard(number)
-        return await self._call(number, request) if isinstance(request, _Request) else ToolResult("", None)
+        return await self._call(number, request) if isinstance(request, _Call) else ToolResult("", None)
 
     @property
     def has_unstarted_calls(self) -> bool:
-        return any(isinstance(request, _Request) for request in self.ledger.unstarted.values())
+        return any(isinstance(request, _Call) for request in self.ledger.unstarted.values())
 
     def start(self) -> None:
         for number, request in self.ledger.unstarted.items():
-            if isinstance(request, _Request):
+            if isinstance(request, _Call):
                 _check_decision(request.tool, self._context.decisions.get(_key(number)))
         for number, request in self.ledger.unstarted.items():
             self._running[number] = asyncio.create_task(self._carry_out(number, request))
         self.ledger.unstarted = {}
 
-    async def _carry_out(self, number: int, request: _Request | float) -> None:
+    async def _carry_out(self, number: int, request: _Call | float) -> None:
         try:
-            if not isinstance(request, _Request):
+            if not isinstance(request, _Call):
                 self.check_time(request)
                 await asyncio.sleep(request)
                 self._ended[number] = ToolResult("", None)
@@ -134,7 +134,7 @@ class OpenCalls:
             self._sleeping.discard(number)
             self._changed.set()
 
-    async def _call(self, number: int, request: _Request) -> ToolResult:
+    async def _call(self, number: int, request: _Call) -> ToolResult:
         assert self._context.invoker is not None
         if not request.tool.is_prepared:
             await asyncio.to_thread(request.tool.prepare)
@@ -181,7 +181,7 @@ class OpenCalls:
 
     @property
     def has_unseen_failures(self) -> bool:
-        """Of calls that ended after the code had, as the rest of a `gather` does once one call has failed."""
+        """Whether a call failed after the code had ended, as the rest of a `gather` can once one call has failed."""
         return any(result.is_error for result in self._ended.values())
 
     def account(self) -> str:
@@ -202,7 +202,7 @@ def _key(number: int) -> str:
 
 
 def _check_decision(tool: Tool, decision: object) -> None:
-    """The invoker checks it too, but by then other calls would have spent their decisions."""
+    """Check before any call starts. The invoker checks too, but by then others would have spent their decisions."""
     try:
         if isinstance(decision, Answer):
             tool.check_answer(decision.value)

@@ -25,7 +25,7 @@ class Checkpoint(NamedTuple):
 
 
 class Checkpoints:
-    """By the random name that the replay log has given the pause. The oldest are dropped first."""
+    """Keeps each under the random name that the replay log gave its pause. The oldest are dropped first."""
 
     def __init__(self) -> None:
         self._kept: dict[str, Checkpoint] = {}

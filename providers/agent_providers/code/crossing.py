@@ -41,7 +41,7 @@ def size_of(result: ToolResult) -> int:
 
 
 def size_when_parsed(text: str) -> int:
-    """Of JSON. `{},` is three characters, and takes far more as an object."""
+    """About how many bytes this JSON takes in memory. `{},` is three characters, and far more as an object."""
     return len(text) + _BYTES_PER_VALUE * sum(map(text.count, ",[{"))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from microsoft_agents.activity import Activity
 
 from agent_pipeline import File, Media, Message
+from agent_pipeline.kit.vendor import as_url
 
 from ..remote.content import as_media
 from ..remote.remote_turn import RemoteTurn
@@ -68,8 +69,7 @@ def _stream_info(activity: dict[str, Any]) -> dict[str, Any]:
 
 
 def _write_attachment(media: Media) -> dict[str, str]:
-    url = media.url or f"data:{media.media_type};base64,{media.base64}"
-    return {"contentType": media.media_type, "contentUrl": url, "name": media.name or "file"}
+    return {"contentType": media.media_type, "contentUrl": as_url(media), "name": media.name or "file"}
 
 
 def _read_attachment(attachment: dict[str, Any]) -> Media:

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
-import json
 from copy import copy
-from typing import Any, Unpack
+from typing import Unpack
 
 import aiohttp
 from microsoft_agents.copilotstudio.client import ConnectionSettings, CopilotClient, PowerPlatformCloud
 
 from agent_pipeline import AgentContext, IncompleteResponseError, ModelError, NoAnswerError, SessionError
 from agent_pipeline.kit.http import BodyTooLargeError
-from agent_pipeline.kit.vendor import model_error
 
 from ..remote.agent import RemoteAgent, RemoteSettings, Service
 from ..remote.content import added_context, flatten
 from ..remote.credentials import Credentials, Token, public_address
 from ..remote.remote_turn import RemoteTurn
 from .activities import ActivityReader, write_activity
-
-# The SDK reads an activity as one line, and aiohttp refuses a line of more than twice its buffer.
-_BUFFER = 16 * 1024 * 1024
-_LARGEST_BODY = 64 * 2**20
-_LARGEST_ERROR = _LARGEST_DISCOVERY = 2**20
+from .responses import ResponseWatch
 
 
 class CopilotStudioAgent(RemoteAgent):
@@ -72,105 +65,49 @@ class _StudioService(Service):
 
     async def exchange(self, ctx: AgentContext, turn: RemoteTurn) -> None:
         activity = write_activity([*added_context(ctx), *flatten(ctx.messages)])
-        requests = _Requests(f"The Copilot Studio agent at {self.address}", self.credentials)
+        watch = ResponseWatch(f"The Copilot Studio agent at {self.address}", self.credentials)
         # A client for each run, since it holds one token and one conversation, and changes its settings.
         connection = copy(self._connection)
-        connection.client_session_settings = requests.settings()
+        connection.client_session_settings = watch.settings()
         client, reader = CopilotClient(connection, await self.credentials.token()), ActivityReader(turn)
         known = turn.conversation.get("conversation_id")
         try:
-            conversation_id = known or await _start(client, requests)
+            conversation_id = known or await _start(client, watch)
             await turn.remember(conversation_id=conversation_id)
             async for reply in client.execute(conversation_id, activity):
-                requests.check_size()
+                watch.check_size()
                 await reader.read(reply)
         except ModelError as error:
             # A 404 from the discovery of the agent's address, which is a GET, says nothing about the conversation.
-            if not (known and error.status == 404 and requests.last and requests.last.method == "POST"):
+            if not (known and error.status == 404 and watch.last and watch.last.method == "POST"):
                 raise
             await turn.remember(conversation_id=None)
             raise SessionError(f"The conversation has expired, and the next run starts another. {error}") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise NoAnswerError(
-                f"{requests.service} failed with {type(error).__name__}: it cannot be reached."
-            ) from None
+            raise NoAnswerError(f"{watch.service} failed with {type(error).__name__}: it cannot be reached.") from None
         except BodyTooLargeError as error:
-            raise ModelError(f"{requests.service} sent an answer that was refused: {error}.") from None
+            raise ModelError(f"{watch.service} sent an answer that was refused: {error}.") from None
         except aiohttp.ClientPayloadError:
-            raise IncompleteResponseError(f"{requests.service} broke off its answer.") from None
+            raise IncompleteResponseError(f"{watch.service} broke off its answer.") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
             # aiohttp's messages repeat the URL and the headers.
-            raise ModelError(f"{requests.service} failed with {type(error).__name__}.") from None
+            raise ModelError(f"{watch.service} failed with {type(error).__name__}.") from None
         finally:
-            requests.hang_up()
+            watch.hang_up()
         if reader.draft:
-            raise IncompleteResponseError(f"{requests.service} ended its stream before its message was whole.")
+            raise IncompleteResponseError(f"{watch.service} ended its stream before its message was whole.")
         await reader.finish()
         if reader.is_over:
             await turn.remember(conversation_id=None)
 
 
-class _Requests:
-    """Keeps the SDK's last response, since the SDK passes on neither its status nor its headers."""
-
-    def __init__(self, service: str, credentials: Credentials) -> None:
-        self._credentials = credentials
-        self.service = service
-        self.last: aiohttp.ClientResponse | None = None
-
-    def settings(self) -> dict[str, object]:
-        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10)
-        return {
-            "raise_for_status": self._check,
-            "response_class": _BoundedResponse,
-            "timeout": timeout,
-            "read_bufsize": _BUFFER,
-            "trust_env": True,
-        }
-
-    def check_size(self) -> None:
-        """Refuse a stream that has grown too large. The SDK reads it, and aiohttp counts its decompressed bytes."""
-        if self.last and self.last.content.total_bytes > _LARGEST_BODY:
-            raise BodyTooLargeError(_LARGEST_BODY)
-
-    def hang_up(self) -> None:
-        """Close the connection, which is the protocol's only way to cancel. The SDK would leave it open."""
-        if self.last:
-            self.last.close()
-
-    async def _check(self, response: aiohttp.ClientResponse) -> None:
-        self.last = response
-        if response.status != 200:
-            body = await _read_up_to(_LARGEST_ERROR, response)
-            response.close()
-            detail = body.decode(errors="replace") or response.reason
-            raise model_error(self.service, response.status, detail, self._credentials.secrets())
-
-
-class _BoundedResponse(aiohttp.ClientResponse):
-    """The SDK reads the answer to its discovery request with `json`, which would take a body of any size."""
-
-    async def json(self, **options: Any) -> Any:
-        body = await _read_up_to(_LARGEST_DISCOVERY + 1, self)
-        if len(body) > _LARGEST_DISCOVERY:
-            raise BodyTooLargeError(_LARGEST_DISCOVERY)
-        return json.loads(body)
-
-
-async def _read_up_to(size: int, response: aiohttp.ClientResponse) -> bytes:
-    try:
-        return await response.content.readexactly(size)
-    except asyncio.IncompleteReadError as shorter:
-        return shorter.partial
-
-
-async def _start(client: CopilotClient, requests: _Requests) -> str:
+async def _start(client: CopilotClient, watch: ResponseWatch) -> str:
     """Start a conversation and drop its greeting. The greeting's topic must run, since agents set variables there."""
     ids = []
     async for activity in client.start_conversation():
-        requests.check_size()
+        watch.check_size()
         ids += [activity.conversation.id] if activity.conversation else []
-    header = requests.last.headers.get("x-ms-conversationid") if requests.last else None
+    header = watch.last.headers.get("x-ms-conversationid") if watch.last else None
     if conversation_id := header or next(iter(ids), None):
         return conversation_id
-    raise ModelError(f"{requests.service} started no conversation. Check the address.")
+    raise ModelError(f"{watch.service} started no conversation. Check the address.")

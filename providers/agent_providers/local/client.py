@@ -30,7 +30,8 @@ from .reply import ReplyReader
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _DEFAULT_MAX_OUTPUT_TOKENS = 2048
-# When the default model says "done" without acting, a call is mostly under 2 logits behind. In small talk, far more.
+# When the default model says "done" without acting, a call is mostly under 2 logits less likely than that text.
+# In small talk the gap is far wider, so this bias causes no calls there.
 _CALL_BIAS = 3.0
 
 
@@ -65,7 +66,8 @@ class LocalClient(RawChatClient):
         first = await self._complete(ctx, demanded)
         if demanded or not (guess := first_guess(ctx, first.tool_calls)):
             return first
-        # Only once, since an id may be new or spelled out. The first reply's text stays: it may have been streamed.
+        # Object only once, since the id may be right after all: a new one, or one that the user spelled out.
+        # The first reply's text stays, since it may have been streamed.
         second = await self._complete(ctx.replace(messages=[*ctx.messages, *guess.objection()]), look_ups(ctx.tools))
         said = [part for part in first.messages[0].parts if not isinstance(part, ToolCall)]
         message = Message("assistant", [*said, *map(guess.remembered_in, second.messages[0].parts)])

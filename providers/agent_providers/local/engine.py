@@ -18,9 +18,8 @@ from agent_pipeline.kit import PerProcess, needs_extra, this_process
 from .weights import prepare
 
 _engines: PerProcess[WeakValueDictionary[str, Engine]] = PerProcess(WeakValueDictionary)
-_loaded_in: set[object] = (
-    set()
-)  # The processes in which mistral.rs has started its threads. It cannot start them again.
+# The processes in which mistral.rs has started its threads. It cannot start them again in a forked child.
+_loaded_in: set[object] = set()
 
 
 def engine_for(model: str) -> Engine:

@@ -25,7 +25,7 @@ class Guess:
         return [Message("assistant", self.call), Message("tool", ToolResult(self.call.id, words, is_error=True))]
 
     def remembered_in(self, part: Part) -> Part:
-        """A look-up with a note for after its result, or the model reports the held call as done."""
+        """Attach a reminder of this call to a look-up. Without it, the model reports the call as done."""
         if not isinstance(part, ToolCall) or not _NAMES_A_LOOK_UP.search(part.name):
             return part
         others = f" and {json.dumps(self.other_arguments, ensure_ascii=False)}" if self.other_arguments else ""

@@ -6,7 +6,7 @@ from agent_pipeline import ChatContext, Tool
 
 
 def thinks(ctx: ChatContext) -> bool:
-    """Off unless it is asked for: on a CPU, thinking takes minutes."""
+    """Thinking is off unless it is asked for, since it takes minutes on a CPU."""
     return ctx.options.reasoning_effort not in (None, "none")
 
 

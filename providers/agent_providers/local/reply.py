@@ -19,7 +19,7 @@ class ReplyReader:
         self._reasoning = self._text = self._held = ""
 
     def read(self, content: str, reasoning: str = "", *, last: bool = False) -> list[Part]:
-        """The parts that a listener may hear now. What is a call, or may yet become one, is held back."""
+        """The parts that can be streamed now. What is a call, or may yet become one, is held back."""
         pending = self._held + content if self._text else (self._held + content).lstrip()
         end = self._end_of_text(pending, last)
         text, self._held = pending[:end], pending[end:]

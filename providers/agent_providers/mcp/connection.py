@@ -17,9 +17,10 @@ from pydantic import ValidationError
 
 from agent_pipeline import ToolError
 
-from ..remote.keeper import Keeper
+from ..remote.keeper import Keeper, innermost
 from .listing import every_item, watch_tools
 from .mending import mend_listing, mend_result
+from .requests import InputRequiredError, LoginNeededError, OpenRequest, VisitNeededError, not_asked
 from .transports import Delivery, HTTPTransport, PostRefusedError, StdioTransport, current_delivery
 
 T = TypeVar("T")
@@ -27,42 +28,6 @@ _MOST_USERS_CONNECTED = 100
 _MENDERS = {"tools/list": mend_listing, "tools/call": mend_result}
 # The SDK's words for an HTTP success that holds no answer. Its error code is that of a refusal.
 _NO_ANSWER = ("Unexpected content type", "server answered a request with 202")
-
-
-class OpenRequest(Delivery):
-    """A request in progress, and the way for the server's questions to reach whoever made it."""
-
-    client: Client | None = None
-    is_waiting = False
-
-    def __init__(self, user: str | None) -> None:
-        self.user = user
-
-    async def ask(self, question: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
-        return no_answer("Only a tool call in a run with a session can wait for an answer.")
-
-
-def no_answer(reason: str) -> types.ErrorData:
-    return types.ErrorData(code=types.INVALID_REQUEST, message=f"The user could not be asked. {reason}")
-
-
-class LoginNeededError(ToolError):
-    """The user has no tokens, or none with the `scopes` that the server wants. The request did not run."""
-
-    scopes: list[str]
-
-
-class VisitNeededError(ToolError):
-    """The user must first open the addresses in `visits`, for instance to connect an account. Nothing has run."""
-
-    visits: list[types.ElicitRequestURLParams]
-
-
-class InputRequiredError(Exception):
-    """Since protocol 2026-07-28, a call ends with its questions, and is made again with the answers."""
-
-    def __init__(self, result: types.InputRequiredResult) -> None:
-        self.result = result
 
 
 class Connection:
@@ -206,10 +171,10 @@ class Connection:
             try:
                 return await enter(sse=True)
             except Exception as error:
-                if delivery.status in (401, 403) or isinstance(_innermost(error), OAuthError):
+                if delivery.status in (401, 403) or isinstance(innermost(error), OAuthError):
                     raise
             delivery.status = status
-            raise  # The first error says more about a server that is on neither.
+            raise  # If the server speaks neither transport, the first error says more.
 
     async def _read_answer(self, message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
         """Sees each answer before the SDK checks it, and before the SDK would wait for a person."""
@@ -231,7 +196,7 @@ class Connection:
         askers = [request for request in here if not request.is_waiting] or here
         if len(askers) == 1:
             return await askers[0].ask(params)
-        return no_answer(f"The question names no call, and {len(askers)} are in progress. Call this tool by itself.")
+        return not_asked(f"The question names no call, and {len(askers)} are in progress. Call this tool by itself.")
 
     async def _list(self, client: Client, user: str | None) -> None:
         """Another user's link lists the tools too, since the SDK learns from them which arguments go in headers."""
@@ -249,7 +214,7 @@ class Connection:
         return f"The connection to the MCP server {self.name} {fault}, so the call's outcome is unknown."
 
     def _failure(self, what: str, error: BaseException, status: int) -> ToolError:
-        error = _innermost(error)
+        error = innermost(error)
         if isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED:
             with suppress(ValidationError):
                 visits = types.ElicitationRequiredErrorData.model_validate(error.data).elicitations
@@ -273,10 +238,6 @@ class Connection:
         else:
             cause = str(error.__cause__ or error) or type(error).__name__
         return ToolError(f"{what}: {cause}")
-
-
-def _innermost(error: BaseException) -> BaseException:
-    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 async def _refuses_pings(client: Client, delivery: Delivery) -> bool:

@@ -56,7 +56,7 @@ def _only_wraps(value: Any, content: list[types.ContentBlock]) -> bool:
 
 
 def output_schema(tool: Tool) -> dict[str, Any] | None:
-    """What to promise of a tool that returns records. Clients refuse a result that breaks the promise."""
+    """The schema to list for a tool that returns records. Clients refuse a result that does not fit it."""
     schema = tool.returns or {}
     # Media and `Text` parts travel as content, and not as JSON.
     if any(sign in json.dumps(schema) for sign in ('"format": "binary"', '"vendor_data"')):
@@ -107,7 +107,7 @@ def read_resource(resource: types.TextResourceContents | types.BlobResourceConte
 
 
 def _decoded(text: str) -> bytes | None:
-    """Strictly, since a lenient decoder makes a damaged file of anything. Some servers send a whole data URL."""
+    """Decode strictly, or any text would become a damaged file. Some servers send a whole data URL."""
     text = "".join(text.rpartition(";base64,")[2].split()).rstrip("=")
     with suppress(ValueError):
         return b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)

@@ -68,7 +68,7 @@ class Form:
         return field if field.get("type") in _SIMPLE_TYPES else None
 
     def _resolved(self, schema: Any) -> dict[str, Any]:
-        """Without a reference, and without the choice of `null`: an optional field is left empty instead."""
+        """The schema with its `$ref` followed and `null` taken out. In a form, an optional field is left empty."""
         if not isinstance(schema, Mapping):
             return {}
         field = {key: value for key, value in schema.items() if value is not None}

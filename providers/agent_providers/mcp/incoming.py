@@ -63,7 +63,7 @@ class IncomingCall:
     ) -> ToolResult | types.InputRequiredResult:
         if not asks_in_rounds(self._request):
             return await self._ask_within_the_call()
-        # The client holds only a random name for the steps. It fits this user, tool and arguments alone, and once.
+        # The client holds only a random name for the steps. It works once, for this user, tool and arguments.
         state = params.request_state or os.urandom(16).hex()
         identity = json.dumps([state, self._ctx.user, params.name, params.arguments or {}], sort_keys=True)
         self._id = f"mcp_{blake2s(identity.encode(), digest_size=16).hexdigest()}"
@@ -102,7 +102,7 @@ class IncomingCall:
     async def _advance(self, session: HeldSession, replies: Mapping[str, Any]) -> ToolResult | dict[str, Form]:
         """Run until the call has its result, or has forms to be filled in."""
         ctx, pending = self._ctx, session.thread(self._id).pending()
-        if not session.messages:  # By this, a tool knows that a model reads its result, and not code.
+        if not session.messages:  # A saved call tells the tool that a model reads its result, and not code.
             await session.save([Message("assistant", ToolCall(self._id, ctx.tool.name, {}))])
         decisions: dict[str, Decision] = {
             call.id: self._form(call).decision(reply, ctx.user)

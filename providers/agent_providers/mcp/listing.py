@@ -1,4 +1,4 @@
-"""A server's lists: all of their pages, and word of their changes."""
+"""A server's lists: all of their pages, and the notices that they have changed."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ async def watch_tools(client: Client, is_stale: asyncio.Event) -> None:
         try:
             async with client.listen(tools_list_changed=True) as changes:
                 pause = 1
-                is_stale.set()  # For a change while nobody listened.
+                is_stale.set()  # The tools may have changed while the stream was closed.
                 async for _ in changes:
                     is_stale.set()
         except ListenNotSupportedError:

@@ -6,9 +6,7 @@ on with it. Before that, the server asks in the middle of the call, which this p
 
 from __future__ import annotations
 
-import asyncio
-import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
@@ -16,11 +14,11 @@ from mcp import Client, types
 from pydantic import ValidationError
 
 from agent_pipeline import Answer, DecisionError, PendingCall, Suspended, ToolContext, ToolError
-from agent_pipeline.kit import decision_to_dict, json_value, uninterrupted
+from agent_pipeline.kit import decision_to_dict, json_value
 
-from .connection import Connection, InputRequiredError, LoginNeededError, OpenRequest, VisitNeededError
-
-_SECONDS_HELD = 3600
+from .connection import Connection
+from .open_call import OpenCall, new_id
+from .requests import InputRequiredError, LoginNeededError, VisitNeededError
 
 
 class OutgoingCall:
@@ -33,10 +31,10 @@ class OutgoingCall:
 
     async def finish(self, *, may_repeat: bool) -> types.CallToolResult:
         saved = await self._take_decisions(may_repeat) if self._context.decisions else {}
-        call: _OpenCall | None
+        call: OpenCall | None
         if "held" not in saved:
             answers = {key: types.ElicitResult.model_validate(value) for key, value in saved.get("answers", {}).items()}
-            call = _OpenCall(self._context.user, partial(self._send, answers or None, saved.get("state")))
+            call = OpenCall(self._context.user, partial(self._send, answers or None, saved.get("state")))
             call.start(self._connection, self._can_wait)
         elif not (call := self._connection.held.get(saved["held"])) or not call.is_of_this_loop():
             raise ToolError(
@@ -45,7 +43,7 @@ class OutgoingCall:
             )
         elif not call.answer(saved["answers"]):
             await call.abandon()
-            raise ToolError(f"The server had stopped waiting, so the answer did not reach it. {call.last_words()}")
+            raise ToolError(f"The server had stopped waiting, so the answer did not reach it. {call.describe_end()}")
         try:
             if result := await call.next_stop(self._context):
                 return result
@@ -56,7 +54,7 @@ class OutgoingCall:
         except LoginNeededError as needed:
             if not (self._can_wait and self._connection.is_per_user):
                 raise
-            login = PendingCall(_new_id(), "log_in", {"server": self._connection.name, "scopes": needed.scopes})
+            login = PendingCall(new_id(), "log_in", {"server": self._connection.name, "scopes": needed.scopes})
             raise await self._pause_before_sending(saved, [login]) from None
         except VisitNeededError as needed:
             if not (self._can_wait and needed.visits):
@@ -114,101 +112,11 @@ class OutgoingCall:
         await self._context.steps.save_notes(**{self._note: steps})
 
 
-class _OpenCall(OpenRequest):
-    """A request in a task of its own, so that it can outlive the run that made it."""
-
-    def __init__(self, user: str | None, send: Callable[[Client, Any], Awaitable[types.CallToolResult]]) -> None:
-        super().__init__(user)
-        self.id = _new_id()
-        self._send = send
-        self._listener: ToolContext | None = None
-        self._asked: dict[str, tuple[types.ElicitRequestParams, asyncio.Future[types.ElicitResult]]] = {}
-        self._has_news = asyncio.Event()
-
-    def start(self, connection: Connection, can_wait: bool) -> None:
-        self._held, self._can_wait = connection.held, can_wait
-        self._task = asyncio.create_task(connection.request(lambda client: self._send(client, self._report), self))
-        self._task.add_done_callback(lambda _: self._has_news.set())
-
-    async def next_stop(self, listener: ToolContext) -> types.CallToolResult | None:
-        """The result, or `None` once the server asks something. The call is then held for a while."""
-        self._listener = listener
-        try:
-            while not (self._task.done() or self._asked):
-                self._has_news.clear()
-                await self._has_news.wait()
-        except asyncio.CancelledError:
-            await uninterrupted(self.abandon())
-            raise
-        finally:
-            self._listener = None
-        if self._task.done():
-            return self._task.result()
-        self._held[self.id] = self
-        self._expiry = asyncio.get_running_loop().call_later(_SECONDS_HELD, self._drop)
-        return None
-
-    async def ask(self, question: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
-        if not self._can_wait:
-            return await super().ask(question)
-        reply: asyncio.Future[types.ElicitResult] = asyncio.Future()
-        self._asked[key := _new_id()] = question, reply
-        self.is_waiting = True
-        self._has_news.set()
-        try:
-            return await reply
-        finally:  # The server may withdraw its question, as after a timeout.
-            self._asked.pop(key, None)
-            self.is_waiting = bool(self._asked)
-
-    def questions(self) -> dict[str, types.ElicitRequestParams]:
-        return {key: question for key, (question, _) in self._asked.items()}
-
-    def answer(self, answers: dict[str, Any]) -> bool:
-        """Send the answers, and say whether the server still wanted them."""
-        if self._task.done() or not answers.keys() <= self._asked.keys():
-            return False
-        self._expiry.cancel()
-        del self._held[self.id]
-        for key, value in answers.items():
-            self._asked.pop(key)[1].set_result(types.ElicitResult.model_validate(value))
-        return True
-
-    def last_words(self) -> str:
-        if self._task.cancelled() or self._task.exception():
-            return "The call's outcome is unknown."
-        return f"The call ended with: {' '.join(getattr(block, 'text', '') for block in self._task.result().content)}"
-
-    def is_of_this_loop(self) -> bool:
-        return self._task.get_loop() is asyncio.get_running_loop()
-
-    async def abandon(self) -> None:
-        if self.is_of_this_loop():
-            self._drop()
-            await asyncio.gather(self._task, return_exceptions=True)
-
-    def _drop(self) -> None:
-        if self._held.pop(self.id, None):
-            self._expiry.cancel()
-        for _, reply in self._asked.values():
-            if not reply.done():
-                reply.set_result(types.ElicitResult(action="cancel"))
-        self._task.cancel()
-
-    async def _report(self, progress: float, total: float | None, message: str | None) -> None:
-        if self._listener:
-            await self._listener.report(message or f"{progress:.15g}" + (f" of {total:.15g}" if total else ""))
-
-
-def _new_id() -> str:
-    return f"mcp_{os.urandom(8).hex()}"
-
-
 def _as_pending(question: types.ElicitRequestParams, server: str) -> PendingCall:
     arguments = {"question": question.message, "server": server}
     if isinstance(question, types.ElicitRequestURLParams):
-        return PendingCall(_new_id(), "open_url", arguments | {"url": question.url})
-    return PendingCall(_new_id(), "ask", arguments, is_question=True, schema=question.requested_schema)
+        return PendingCall(new_id(), "open_url", arguments | {"url": question.url})
+    return PendingCall(new_id(), "ask", arguments, is_question=True, schema=question.requested_schema)
 
 
 def _as_reply(decision: Any, schema: dict[str, Any] | None) -> dict[str, Any]:

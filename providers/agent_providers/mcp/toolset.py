@@ -18,9 +18,10 @@ from agent_pipeline import AgentError, Media, Message, Tool, ToolError
 from agent_pipeline.kit import Closing
 
 from ..remote.credentials import Credentials, Token
-from .connection import Connection, OpenRequest
+from .connection import Connection
 from .content import read_block, read_resource
 from .listing import every_item
+from .requests import OpenRequest
 from .tool import MCPTool
 from .transports import HTTPTransport, StdioTransport
 
@@ -216,7 +217,7 @@ class MCPTools(Closing):
 
 
 def _is_for_models(definition: types.Tool) -> bool:
-    """Not if it runs only as an MCP task, or is meant for the page of an MCP app."""
+    """A model is not offered a tool that runs only as an MCP task, or is meant for the page of an MCP app."""
     ui = (definition.meta or {}).get("ui")
     audience = ui.get("visibility") if isinstance(ui, dict) else None
     needs_task = definition.execution and definition.execution.task_support == "required"

@@ -34,7 +34,7 @@ current_delivery: ContextVar[Delivery | None] = ContextVar("mcp_delivery", defau
 
 
 class PostRefusedError(OAuthError):
-    """On the older transport, the SDK fails a request for this kind of error alone. After any other, it hangs."""
+    """It is an `OAuthError` because, on the older transport, the SDK hangs after any other kind of error."""
 
 
 class StdioTransport:

@@ -32,7 +32,8 @@ class PostgresDatabase(Database):
     """A pool of connections in autocommit mode, which keep nothing between transactions and so work behind a pooler.
 
     Args:
-        timeout: For how many seconds a server that has gone away is waited for. One never reached fails at once.
+        timeout: For how many seconds a server that has gone away is waited for. A server that was never reached
+            is not waited for.
     """
 
     def __init__(self, dsn: str, schema: Schema, *, max_connections: int = 10, timeout: float = 15) -> None:
@@ -97,7 +98,7 @@ class PostgresDatabase(Database):
         self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, patience: Patience
     ) -> T:
         pool, attempt = self._pool.get(), Attempt()
-        outcome: asyncio.Future[T] = pool.batches.add(_Runner(pool, self._prepare, work), (item, attempt))
+        outcome: asyncio.Future[T] = pool.batches.add(_BatchWork(pool, self._prepare, work), (item, attempt))
         try:
             return await patience.outcome(outcome, lambda: pool.last_answer, lambda: pool.probe(self._timeout))
         except TimeoutError:
@@ -121,7 +122,7 @@ class PostgresDatabase(Database):
 
 
 @dataclass(frozen=True)
-class _Runner:
+class _BatchWork:
     """Runs a batch on a connection. Those with the same `work` are equal, so their jobs form one batch."""
 
     pool: Pool
@@ -161,7 +162,7 @@ def _may_pass(error: Exception) -> bool:
 
 
 def _reason(error: Exception) -> str:
-    """Without the server's details, which may quote a row."""
+    """The error's message without the server's details, which may quote a row."""
     diagnosis = getattr(error, "diag", None)
     reason = " ".join(str((diagnosis and diagnosis.message_primary) or error).split())
     return reason.rstrip(".?")

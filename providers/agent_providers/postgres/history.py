@@ -40,7 +40,7 @@ class _Write:
     copies_sent: int = 0
 
     def as_json(self) -> dict[str, Any]:
-        # The receipt of a repeat outlasts the session, which the first copy would otherwise bring back.
+        # A repeat's receipt is not deleted with its session, or a late first copy would bring that session back.
         filed_under = "" if self.copies_sent else self.values["session"]
         texts = [encode(message.to_dict()) for message in self.messages]
         return {**self.values, "id": self.id, "filed_under": filed_under, "settled": self.settled, "messages": texts}

@@ -89,7 +89,7 @@ class RemoteAgent(BaseAgent):
     """The layers of every agent, around a service."""
 
     takes_tools = False
-    """So a team offers it no tools with which to hand over."""
+    """Tells a team not to offer this agent the tools for a hand-off."""
 
     def __init__(self, service: Service, **settings: Unpack[RemoteSettings]) -> None:
         for name in sorted(settings.keys() - RemoteSettings.__annotations__):

@@ -12,14 +12,14 @@ from logging import getLogger
 from agent_pipeline import AgentError, BaseAgent, InMemoryHistoryProvider
 
 logger = getLogger("agent_pipeline")
+_MOST_BYTES = 128 * 2**20
 
 
 class HistoryBound:
     """The store bounds the number of messages, but a caller's message can be of many megabytes."""
 
-    def __init__(self, agent: BaseAgent, most_bytes: int) -> None:
+    def __init__(self, agent: BaseAgent) -> None:
         self._agent = agent
-        self._most_bytes = most_bytes
         self._measured: OrderedDict[str, tuple[int, int]] = OrderedDict()  # Each session's messages and bytes.
         self._bytes = 0
         self._at_work = Counter[str]()
@@ -27,12 +27,11 @@ class HistoryBound:
     @asynccontextmanager
     async def around_run(self, session: str, *, has_input: bool) -> AsyncIterator[None]:
         """Refuse new input for a session that is too large alone. After the run, drop the oldest other sessions."""
-        history = getattr(self._agent, "history", None)
-        if not isinstance(history, InMemoryHistoryProvider):
+        if not isinstance(history := self._agent.history, InMemoryHistoryProvider):
             yield
             return
-        if has_input and self._measured.get(session, (0, 0))[1] > self._most_bytes:
-            raise AgentError(f"This context has grown past {self._most_bytes >> 20} MB. Start a new one.")
+        if has_input and self._measured.get(session, (0, 0))[1] > _MOST_BYTES:
+            raise AgentError(f"This context has grown past {_MOST_BYTES >> 20} MB. Start a new one.")
         self._at_work[session] += 1
         try:
             yield
@@ -52,7 +51,7 @@ class HistoryBound:
         self._bytes += size
 
     async def _drop_oldest(self, history: InMemoryHistoryProvider) -> None:
-        while self._bytes > self._most_bytes:
+        while self._bytes > _MOST_BYTES:
             if not (oldest := next((each for each in self._measured if each not in self._at_work), None)):
                 return
             logger.warning("The server's in-memory history is full and drops a session. SQLite would keep it.")

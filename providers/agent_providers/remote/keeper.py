@@ -33,34 +33,34 @@ class Keeper(Generic[T]):
         if hold is None or hold.is_retired:
             by_loop[loop] = hold = Hold(self._connect)
             hold.owner.add_done_callback(lambda _: by_loop.get(loop) is hold and by_loop.pop(loop))
-        hold.users += 1
+        hold.callers += 1
         try:
             await hold.opened()
             yield hold
         finally:
-            hold.users -= 1
+            hold.callers -= 1
             await hold.close_if_unwanted()
 
     async def aclose(self) -> None:
-        """Close this loop's connection once its users have left. The next `use` opens another."""
+        """Close this loop's connection once its callers have left. The next `use` opens another."""
         if hold := self._by_loop.get().get(asyncio.get_running_loop()):
             hold.is_retired = True
             await hold.close_if_unwanted()
 
 
 class Hold(Generic[T]):
-    """One connection. A user who finds it broken sets `is_retired`, and the next gets a new one."""
+    """One connection. A caller who finds it broken sets `is_retired`, and the next caller gets a new one."""
 
     connection: T
 
     def __init__(self, connect: Callable[[], AbstractAsyncContextManager[T]]) -> None:
-        self.users = 0
+        self.callers = 0
         self.is_retired = False
         self._is_open = False
-        self._error: Exception = ConnectionError("The connection was closed while it opened.")
+        self._error: BaseException = ConnectionError("The connection was closed while it opened.")
         self._settled = asyncio.Event()
         self._unwanted = asyncio.Event()
-        # A context of its own, or the first user's span would be the parent of all that follows.
+        # The task gets an empty context, or the first caller's span would be the parent of all later ones.
         self.owner = asyncio.create_task(self._own(connect), context=Context())
         _owners.get().add(self.owner)
         self.owner.add_done_callback(_owners.get().discard)
@@ -71,7 +71,7 @@ class Hold(Generic[T]):
             raise self._error
 
     async def close_if_unwanted(self) -> None:
-        if self.users or (self._is_open and not self.is_retired):
+        if self.callers or (self._is_open and not self.is_retired):
             return
         self.is_retired = True
         self._unwanted.set()
@@ -86,10 +86,13 @@ class Hold(Generic[T]):
                 self._settled.set()
                 await self._unwanted.wait()
         except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            self._error = error
-            logger.debug("A connection ended with %s", type(error).__name__)
+            self._error = innermost(error)
+            logger.debug("A connection ended with %s", type(self._error).__name__)
         finally:
             self.is_retired = True
             self._settled.set()
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first real error within the groups that task groups wrap around it."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

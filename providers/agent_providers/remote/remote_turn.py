@@ -21,18 +21,18 @@ from agent_pipeline import (
 )
 from agent_pipeline.kit import END_OF_TEXT
 
-STATE = "remote"
+_NOTE = "remote"
 """The key, in a session's notes, of a mapping from each remote agent's address to its conversation."""
 
 
 def conversation_with(address: str, session: HeldSession) -> dict[str, Any]:
-    return dict(session.notes.get(STATE, {}).get(address, {}))
+    return dict(session.notes.get(_NOTE, {}).get(address, {}))
 
 
 async def forget_pending(session: HeldSession) -> None:
     """Strike the pending calls from the notes on all of a session's remote conversations."""
-    if conversations := session.notes.get(STATE):
-        await session.save_notes(**{STATE: {key: known | {"pending": []} for key, known in conversations.items()}})
+    if conversations := session.notes.get(_NOTE):
+        await session.save_notes(**{_NOTE: {key: known | {"pending": []} for key, known in conversations.items()}})
 
 
 class RemoteTurn:
@@ -72,8 +72,8 @@ class RemoteTurn:
         if self.conversation != before:
             if self._session.opening:  # The first message names the session's owner.
                 await self._session.save(())
-            known = {**self._session.notes.get(STATE, {}), self._address: self.conversation}
-            await self._session.save_notes(**{STATE: known})
+            known = {**self._session.notes.get(_NOTE, {}), self._address: self.conversation}
+            await self._session.save_notes(**{_NOTE: known})
 
     async def write(self, text: str) -> None:
         """Pass on the next piece of the message that is being streamed."""

@@ -25,7 +25,7 @@ logger = getLogger("agent_pipeline")
 
 
 @dataclass(frozen=True)
-class Runner:
+class RunActivity:
     agent: BaseAgent
     records: Records
     deps: Any

@@ -18,7 +18,7 @@ from agent_pipeline import AgentError, AgentResponse, BaseAgent, Decision, Decis
 from agent_pipeline.kit import as_messages, check_decisions, output_format, read_session, work_done
 from agent_pipeline.stores import SQLHistoryProvider
 
-from .activity import Runner
+from .activity import RunActivity
 from .lookup import describe, find_workflow
 from .records import Record, Records
 from .steps import StepReader
@@ -76,7 +76,7 @@ class DurableAgent:
             # Temporal's default of 0 cuts off the tool calls in flight. Kubernetes allows a pod 30 seconds to stop.
             "graceful_shutdown_timeout": timedelta(seconds=20),
         }
-        advance = Runner(self._agent, self._records, deps, self._output_type).advance
+        advance = RunActivity(self._agent, self._records, deps, self._output_type).advance
         return Worker(
             self._client,
             task_queue=self._task_queue,

@@ -11,7 +11,7 @@ from temporalio.common import RetryPolicy
 
 ACTIVITY = "agent_pipeline.advance"
 WORKFLOW = "agent_pipeline.run"
-# Temporal counts all attempts, so `attempts.py` counts those in a row. This ends a run that saves steps but never ends.
+# This limit ends a run that saves steps but never finishes. `attempts.py` limits the attempts that save no step.
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30), maximum_attempts=1000)
 
 

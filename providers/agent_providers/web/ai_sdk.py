@@ -14,9 +14,10 @@ from pydantic import BaseModel, StrictBool
 from pydantic.alias_generators import to_camel
 
 from agent_pipeline import Answer, Approve, Media, PendingCall, Reasoning, Refuse, Text, ToolCall
+from agent_pipeline.kit.vendor import as_url
 
 from .events import Activity, Ending, Event, Returned, Said, Sent, SharedState, Verdict, answer_id
-from .submission import Choice, MessageDraft, Submission, as_url, inline_file
+from .submission import Choice, MessageDraft, Submission, inline_file
 from .transcript import Transcript
 
 Chunk: TypeAlias = dict[str, Any]

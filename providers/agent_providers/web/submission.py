@@ -116,10 +116,6 @@ def inline_file(url: str, media_type: str | None, name: str | None) -> Media:
     return kind(data, file.media_type, name=name)
 
 
-def as_url(media: Media) -> str:
-    return media.url or f"data:{media.media_type};base64,{media.base64}"
-
-
 class PageTool(Tool):
     """A tool that runs in the browser. To the agent it is a question."""
 

@@ -20,7 +20,6 @@ from .stored import read_summary, read_transcript
 from .submission import LONGEST_ID, PageTool, Submission, is_for_page
 from .transcript import Transcript
 
-_MOST_BYTES_IN_MEMORY = 128 * 2**20
 _THREADS_PER_PAGE = 100
 
 
@@ -28,7 +27,7 @@ class Threads:
     def __init__(self, agent: BaseAgent, deps: Any, shared_keys: Sequence[str], takes_page_tools: bool) -> None:
         self._agent, self._deps = agent, deps
         self._shared_keys, self._takes_page_tools = shared_keys, takes_page_tools
-        self._bound = HistoryBound(agent, _MOST_BYTES_IN_MEMORY)
+        self._bound = HistoryBound(agent)
         self._runs: dict[str, LiveRun] = {}
 
     async def submit(self, user: str | None, submission: Submission) -> tuple[Transcript, bool]:

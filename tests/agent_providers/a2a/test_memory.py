@@ -12,7 +12,7 @@ from tests.agent_providers.a2a.test_server import answer, official, send
 
 @pytest.fixture(autouse=True)
 def small_bound(monkeypatch):
-    monkeypatch.setattr("agent_providers.a2a.history_bound._MOST_BYTES", 250_000)
+    monkeypatch.setattr("agent_providers.remote.history_bound._MOST_BYTES", 250_000)
 
 
 def counting(**settings):
