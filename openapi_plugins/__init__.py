@@ -1,6 +1,6 @@
 """Any OpenAPI document as tools for an agent."""
 
-import agent_pipeline.kit.http  # noqa: F401
+import agent_pipeline.kit.http  # noqa: F401  (It imports httpx the quick way, and so must come first.)
 
 from .document.loading import load_openapi, parse_openapi
 from .document.model import OpenAPIDocument, Operation, Parameter, RequestBody, SecurityScheme

@@ -81,7 +81,7 @@ class OpenAPIPlugin(Closing):
         self.tools = [every_tool[index] for index in sorted(chosen)]
         for index in sorted(chosen):
             if isinstance(paging.get(index), Paging):
-                _ = every_tool[index]._extras.listing  # So that a misspelt argument is reported at once.
+                _ = every_tool[index]._own_arguments.listing  # So that a misspelt argument is reported at once.
         self._check_credentials()
         self._check_fixed_arguments(every_tool)
         self._check_edits()

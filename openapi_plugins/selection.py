@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from types import UnionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .document.model import METHODS, Operation
 from .errors import OpenAPIError, choices
-
-if TYPE_CHECKING:
-    from .document.model import Operation
-    from .options import Selection, Selector
-
-_METHODS = {"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH", "TRACE", "QUERY"}
+from .options import Selection, Selector
 
 
 def select(option: str, selection: Selection | None, operations: Sequence[Operation], warnings: list[str]) -> set[int]:
@@ -27,7 +23,7 @@ def select(option: str, selection: Selection | None, operations: Sequence[Operat
         found = {index for index, operation in enumerate(operations) if _fits(selector, operation)}
         if isinstance(selector, str) and (selector.isupper() or not found):  # A tag `post` is not the method.
             found |= {index for index, operation in enumerate(operations) if operation.method == selector.upper()}
-        if not found and isinstance(selector, str) and selector.upper() not in _METHODS:
+        if not found and isinstance(selector, str) and selector.upper() not in METHODS:
             if not _is_glob(selector):
                 known = (name for operation in operations for name in (operation.id, *operation.tags))
                 raise OpenAPIError(f"{option}= has {selector!r}, which fits no operation. {choices(selector, known)}")

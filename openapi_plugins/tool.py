@@ -11,13 +11,13 @@ import httpx
 
 from agent_pipeline import Tool, ToolContext, ToolError
 
-from .answers.extras import Extras, Wishes
 from .answers.for_code import all_records, check_whole, every_page, one_answer
 from .answers.for_model import ModelResult
+from .answers.own_arguments import OwnArguments, Wishes
 from .api import Api
 from .document.model import Operation
 from .exchange.calling import Requests
-from .exchange.results import Reply
+from .exchange.replies import Reply
 from .options import DEFAULT_TIMEOUT
 from .paging.page import Position
 from .paging.settings import Paging
@@ -62,14 +62,14 @@ class OpenAPITool(Tool):
         self.operation = operation
         self._api = api
         self._builder = RequestBuilder(operation, api, sends_key=sends_key and not operation.is_safe)
-        self._extras = Extras(self._builder, api.response_views, paging, fields)
+        self._own_arguments = OwnArguments(self._builder, api.response_views, paging, fields)
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """The JSON Schema of the arguments, in at most 32 KB. Calls are checked against the whole."""
-        extras = self._extras.schemas
-        schema = render(self._builder.inputs.schema(), self._api.request_views, reserved=extras)
-        return schema | {"properties": schema.get("properties", {}) | extras} if extras else schema
+        own = self._own_arguments.schemas
+        schema = render(self._builder.inputs.schema(), self._api.request_views, reserved=own)
+        return schema | {"properties": schema.get("properties", {}) | own} if own else schema
 
     @cached_property
     def returns(self) -> dict[str, Any] | None:
@@ -77,7 +77,7 @@ class OpenAPITool(Tool):
 
         With `_all_pages`, the result is instead the list of the records that such answers hold.
         """
-        schema = self._extras.returns()
+        schema = self._own_arguments.returns()
         return schema and render(schema, self._api.response_views)
 
     @cached_property
@@ -96,7 +96,7 @@ class OpenAPITool(Tool):
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, or the `ToolError` with which a call would be refused."""
-        self._builder.check(self._extras.split(arguments)[0])
+        self._builder.check(self._own_arguments.split(arguments)[0])
         return arguments
 
     async def preview(self, arguments: Mapping[str, Any], context: ToolContext | None = None) -> httpx.Request:
@@ -104,22 +104,22 @@ class OpenAPITool(Tool):
 
         Nothing is sent, not even for a token, and neither `auth` nor the `http_client` adds to it.
         """
-        arguments, _ = await in_thread(self._extras.split, arguments)
+        arguments, _ = await in_thread(self._own_arguments.split, arguments)
         return await Requests(self, self._builder, self._api, context or ToolContext()).preview(arguments)
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
         """Send the request and read the answer. Code gets it whole, and a model with a note if there is more."""
         is_for_model = self._is_called_by_model(context)
-        if not (is_for_model or self._extras.are_in_play(arguments)):
+        if not (is_for_model or self._own_arguments.affect(arguments)):
             reply = await Requests(self, self._builder, self._api, context, gives_streams=True).send(arguments)
             check_whole(reply)
             return await in_thread(reply.masked, reply.value)
         arguments, wishes = await in_thread(self._split, arguments)
         fetch = self._fetcher(context, is_for_model=is_for_model and not wishes.given)
-        walk = (Walk.through_all if wishes.all_pages else Walk)(self._extras.listing, fetch, arguments)
+        walk = (Walk.through_all if wishes.all_pages else Walk)(self._own_arguments.listing, fetch, arguments)
         if not is_for_model:
             return await (all_records if wishes.all_pages else one_answer)(walk, wishes)
-        result = ModelResult(self._extras, arguments, wishes, context)
+        result = ModelResult(self._own_arguments, arguments, wishes, context)
         if wishes.all_pages:
             return await result.of_all_pages(walk, self.timeout and self.timeout * _SHARE_OF_TIME_FOR_PAGES)
         return await result.of_one_page(walk)
@@ -132,7 +132,7 @@ class OpenAPITool(Tool):
         """
         arguments, wishes = await in_thread(self._split, arguments)
         pages = every_page(
-            Walk.through_all(self._extras.listing, self._fetcher(context or ToolContext()), arguments), wishes
+            Walk.through_all(self._own_arguments.listing, self._fetcher(context or ToolContext()), arguments), wishes
         )
         while True:
             try:
@@ -146,9 +146,9 @@ class OpenAPITool(Tool):
                 yield record
 
     def _split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Wishes]:
-        """In a thread, where it also works out what a walk needs of the document."""
-        _ = self._extras.listing, self._extras.schemas
-        return self._extras.split(arguments)
+        """This runs in a thread, so it also does the slow reading of the document that paging needs later."""
+        _ = self._own_arguments.listing, self._own_arguments.schemas
+        return self._own_arguments.split(arguments)
 
     def _fetcher(self, context: ToolContext, *, is_for_model: bool = False) -> Fetch:
         requests = Requests(self, self._builder, self._api, context)

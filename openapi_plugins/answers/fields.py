@@ -40,7 +40,7 @@ class Fields:
         ]
 
     def misspelt(self, body: Any, place: Place | None) -> str | None:
-        """Words on the names that neither a record nor the document has."""
+        """A message about the names that neither a record nor the document has, if there are any."""
         records = [body] if place is None else value_at(body, place)
         names = self._names_within(place or (), records)
         unknown = [name for name in names if not (_has(records, name) or _declares(self._declared, name, self._views))]
@@ -59,7 +59,7 @@ class Fields:
 
 
 def _inner(key: str, names: Sequence[str]) -> list[str]:
-    """A key may have dots of its own."""
+    """The rest of each name that begins with `key.`. Names are not split at dots, since a key may have some."""
     return [name[len(key) + 1 :] for name in names if name.startswith(f"{key}.")]
 
 
@@ -91,10 +91,11 @@ def _names_in(value: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _properties(schema: Schema | None, views: SchemaViews) -> dict[str, Schema]:
-    """Those of the schema's alternatives too, and for a list those of its items."""
-    forms = views.leaves(schema) if schema else []
-    forms += [item for form in forms if isinstance(form.get("items"), dict) for item in views.leaves(form["items"])]
-    return {name: each for form in forms for name, each in form.get("properties", {}).items() if each is not False}
+    """The properties of the schema and of its alternatives, and for a list those of its items."""
+    variants = views.variants_with_items(schema) if schema else []
+    return {
+        name: each for variant in variants for name, each in variant.get("properties", {}).items() if each is not False
+    }
 
 
 def _declares(schema: Schema | None, name: str, views: SchemaViews) -> bool:
@@ -111,13 +112,15 @@ def _kept_schema(schema: Schema, names: Sequence[str], views: SchemaViews) -> Sc
         if key in names or _inner(key, names)
     }
     record = {"type": "object", "properties": kept}
-    return {"type": "array", "items": record} if any("items" in form for form in views.leaves(schema)) else record
+    return (
+        {"type": "array", "items": record} if any("items" in variant for variant in views.variants(schema)) else record
+    )
 
 
 def skeleton(schema: Schema, views: SchemaViews, levels: int = _MOST_LEVELS) -> Any:
     """A value of the schema's shape, from which the records are found as they are in an answer."""
-    forms = views.leaves(schema)
-    if any("items" in form for form in forms):
+    variants = views.variants(schema)
+    if any("items" in variant for variant in variants):
         return [None]
     properties = _properties(schema, views)
     if not properties or not levels:

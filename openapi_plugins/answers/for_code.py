@@ -7,12 +7,12 @@ from typing import Any
 
 from agent_pipeline import ToolError
 
-from ..exchange.results import MOST_BYTES, Reply
+from ..exchange.replies import MOST_ANSWER_BYTES, Reply
 from ..paging.page import Page
 from ..paging.places import with_value
 from ..paging.walk import Walk
 from ..threads import in_thread
-from .extras import Wishes
+from .own_arguments import Wishes
 from .shortening import size_of
 
 MOST_CHARACTERS_OF_ALL_PAGES = 100_000_000
@@ -20,7 +20,9 @@ MOST_CHARACTERS_OF_ALL_PAGES = 100_000_000
 
 def check_whole(reply: Reply) -> None:
     if not reply.is_whole:
-        raise ToolError(f"The answer is of over {MOST_BYTES >> 20} MB, which is too large. Ask for less, or in pages.")
+        raise ToolError(
+            f"The answer is of over {MOST_ANSWER_BYTES >> 20} MB, which is too large. Ask for less, or in pages."
+        )
 
 
 def records_of(page: Page, wishes: Wishes, skip: int = 0) -> list[Any]:

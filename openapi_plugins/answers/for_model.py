@@ -13,9 +13,9 @@ from ..paging.places import Place, value_at, with_value
 from ..paging.records import lists_in
 from ..paging.walk import UnclearPaging, Walk
 from ..threads import in_thread
-from .extras import ALL_PAGES, FIELDS, SKIP, Extras, Wishes
 from .for_code import MOST_CHARACTERS_OF_ALL_PAGES, answer_of, every_page, misspelt, skip_ahead
 from .notes import Note, first_records
+from .own_arguments import ALL_PAGES, FIELDS, SKIP, OwnArguments, Wishes
 from .shortening import shorten, size_of
 
 _TOO_LARGE = "The answer was too large and is shortened. Do not guess what is left out."
@@ -26,12 +26,12 @@ _LONGEST_ARGUMENTS = 2000
 class ModelResult:
     """The result of one call."""
 
-    def __init__(self, extras: Extras, arguments: dict[str, Any], wishes: Wishes, context: ToolContext) -> None:
-        self._extras = extras
-        self._listing = extras.listing
+    def __init__(self, own: OwnArguments, arguments: dict[str, Any], wishes: Wishes, context: ToolContext) -> None:
+        self._own = own
+        self._listing = own.listing
         self._arguments = arguments
         self._wishes = wishes
-        self._skip = extras.name(SKIP)
+        self._skip = own.name(SKIP)
         self._context = context
         self._limit = context.result_chars or MOST_CHARACTERS_OF_ALL_PAGES
 
@@ -45,7 +45,7 @@ class ModelResult:
         return [Text(caption), await self._of_first_page(walk, page)]
 
     async def _of_first_page(self, walk: Walk, page: Page) -> Any:
-        if isinstance(page.reply.value, Media) or (page.reply.is_readers and not self._wishes.given):
+        if isinstance(page.reply.value, Media) or (page.reply.is_from_reader and not self._wishes.given):
             return await in_thread(answer_of, page, self._wishes, 0)
         if page.place is None or not self._listing.only_reads or page.signals.failure(None):
             return await in_thread(self._of_one_thing, walk, page)
@@ -76,16 +76,13 @@ class ModelResult:
             wanted = {name: value for name, value in wanted.items() if before.get(name) != value}
             note.sentences[-1] = "To go on, call again with the same arguments, changed as in next_arguments."
         note.next_arguments = page.reply.masked(wanted)
-        if self._extras.offers(ALL_PAGES) and not self._wishes.all_pages:
+        if self._own.offers(ALL_PAGES) and not self._wishes.all_pages:
             note.sentences.append(f"{ALL_PAGES} fetches all at once.")
         return note
 
     def _too_large(self) -> list[str]:
-        return (
-            [_TOO_LARGE, f"With fewer {self._extras.name(FIELDS)}, more fits."]
-            if self._extras.offers(FIELDS)
-            else [_TOO_LARGE]
-        )
+        advice = [f"With fewer {self._own.name(FIELDS)}, more fits."] if self._own.offers(FIELDS) else []
+        return [_TOO_LARGE, *advice]
 
     async def _note_on_next_page(self, walk: Walk, page: Page) -> Note:
         note, may_look = await in_thread(self._new_note, page), self._listing.operation.is_safe
@@ -225,7 +222,7 @@ def _reason(error: Exception | None) -> str:
 
 
 def _longest_list(body: Any) -> Place | None:
-    """Its place, if it is most of the answer."""
+    """The place of the longest list, if that list is most of the answer."""
     sizes = {place: size_of(items) for place, items in lists_in(body)}
     longest = max(sizes, key=sizes.__getitem__, default=None)
     return longest if longest is not None and sizes[longest] > size_of(body) // 2 else None

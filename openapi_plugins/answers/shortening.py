@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..exchange.replies import result_json
+
 _ROOM_FOR_NOTES = 1000
 _LONGEST_NOTE = 110
 _MOST_NOTES = 6
@@ -12,9 +14,7 @@ _LEAST_SHARE = 40
 
 def size_of(value: Any) -> int:
     """In characters, as the model will get it."""
-    import pydantic_core  # Only here, since a program that only reads documents does not need it.
-
-    return len(pydantic_core.to_json(value, fallback=str, bytes_mode="base64").decode())
+    return len(result_json(value))
 
 
 def shorten(value: Any, limit: int, *, is_whole: bool) -> dict[str, Any]:
@@ -41,7 +41,7 @@ class _Fitting:
     def __init__(self, room: int) -> None:
         self.left_out: list[tuple[int, str]] = []
         self._room = room
-        self._sizes: dict[int, tuple[Any, int]] = {}  # With the value itself, so that its id stays its own.
+        self._sizes: dict[int, tuple[Any, int]] = {}  # Holds the value too, so that no other gets its id.
 
     def _size(self, value: Any) -> int:
         """Exact up to the whole room. Each list and object is measured once, however deep it lies."""

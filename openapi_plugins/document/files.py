@@ -14,7 +14,7 @@ import httpx
 from ..errors import OpenAPIError
 from ..urls import is_http, origin, without_secrets
 from .decoding import decode
-from .limits import MOST_BYTES, MOST_FILES, too_large
+from .limits import MOST_DOCUMENT_BYTES, MOST_FILES, too_large
 
 if TYPE_CHECKING:
     from .nodes import Node
@@ -53,7 +53,7 @@ class Files:
 
     def decode(self, content: bytes, name: str) -> Any:
         self._size += len(content)
-        if self._size > MOST_BYTES:
+        if self._size > MOST_DOCUMENT_BYTES:
             raise too_large(name)
         return decode(content, name, self.warn)
 
@@ -65,11 +65,13 @@ class Files:
         """The file that `referrer` calls `target`. Each is read once, and so is each failure."""
         try:
             address = self._locate(target, referrer.address)
-        except (ValueError, OSError, RuntimeError, httpx.InvalidURL):  # RuntimeError is a loop of links.
+        except (ValueError, OSError, RuntimeError, httpx.InvalidURL):  # A loop of symlinks is a RuntimeError.
             raise Flaw("it is not a valid address") from None
         if address not in self._by_address:
-            if len(self._by_address) >= MOST_FILES or self._size > MOST_BYTES:
-                raise OpenAPIError(f"The document is past the limit of {MOST_FILES:,} files or {MOST_BYTES >> 20} MB.")
+            if len(self._by_address) >= MOST_FILES or self._size > MOST_DOCUMENT_BYTES:
+                raise OpenAPIError(
+                    f"The document is past the limit of {MOST_FILES:,} files or {MOST_DOCUMENT_BYTES >> 20} MB."
+                )
             try:
                 self._by_address[address] = self._read(address)
             except OpenAPIError as error:
@@ -107,7 +109,7 @@ class Files:
         if self.allow_urls is True or (referrer and origin(url) == origin(referrer)):
             return True
         allowed = map(httpx.URL, self.allow_urls or ())
-        climbs = ".." in url.path.split("/")  # Encoded, or it would be gone by now.
+        climbs = ".." in url.path.split("/")  # httpx resolves a plain `..`, but not an escaped one.
         return not climbs and any(origin(url) == origin(start) and url.path.startswith(start.path) for start in allowed)
 
     def _read(self, address: Path | httpx.URL) -> DocumentFile:
@@ -124,9 +126,9 @@ class Files:
 
 def read_file(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MOST_DOCUMENT_BYTES:
             raise too_large(path.name)
         with path.open("rb") as file:
-            return file.read(MOST_BYTES + 1)  # A pipe has no size.
+            return file.read(MOST_DOCUMENT_BYTES + 1)  # A pipe has no size.
     except OSError as error:
         raise OpenAPIError(f"Cannot read {path}: {error.strerror}.") from None

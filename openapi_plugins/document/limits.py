@@ -4,7 +4,7 @@ from typing import Any
 
 from ..errors import OpenAPIError
 
-MOST_BYTES = 128 * 2**20  # Of all its files together.
+MOST_DOCUMENT_BYTES = 128 * 2**20  # Of all its files together.
 MOST_FILES = 20_000
 MOST_LEVELS = 200
 MOST_VALUES = 10_000_000
@@ -13,7 +13,7 @@ _CHUNK = 2**20
 
 
 def too_large(name: str) -> OpenAPIError:
-    return OpenAPIError(f"{name} is too large: the limit on a document's size is {MOST_BYTES >> 20} MB.")
+    return OpenAPIError(f"{name} is too large: the limit on a document's size is {MOST_DOCUMENT_BYTES >> 20} MB.")
 
 
 def too_deep(name: str) -> OpenAPIError:

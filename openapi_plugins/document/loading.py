@@ -20,7 +20,7 @@ from ..exchange.logins import Logins
 from ..threads import in_thread
 from ..urls import parse_http_url, without_secrets
 from .files import Address, Files, read_file
-from .limits import MOST_BYTES, check_shape
+from .limits import MOST_DOCUMENT_BYTES, check_shape
 from .model import OpenAPIDocument
 from .nodes import Node
 from .reader import Reader
@@ -136,7 +136,7 @@ def _content(source: object, name: str) -> bytes:
     if not hasattr(source, "read"):
         raise TypeError(f"A document is a path, an open file, bytes or a dict, not {type(source).__name__}.")
     try:
-        content = source.read(MOST_BYTES + 1)
+        content = source.read(MOST_DOCUMENT_BYTES + 1)
     except UnicodeDecodeError:
         raise OpenAPIError(f"{name} is not in the encoding that it was opened with. Open it with 'rb'.") from None
     return content.encode() if isinstance(content, str) else bytes(content)

@@ -9,6 +9,7 @@ from ..errors import OpenAPIError, choices
 from ..schemas.views import Schema, SchemaViews
 
 Location: TypeAlias = Literal["path", "query", "querystring", "header", "cookie"]
+METHODS = {"GET", "PUT", "POST", "DELETE", "OPTIONS", "HEAD", "PATCH", "TRACE", "QUERY"}
 
 
 @dataclass(kw_only=True)
@@ -215,6 +216,12 @@ class OpenAPIDocument:
         """Drop operations, each given as to `operation`."""
         for key in keys:
             del self.operations[find_operation(self.operations, key)]
+
+
+def answer_types(operation: Operation) -> list[str]:
+    """The media types that a successful answer may have."""
+    successes = [response for status, response in operation.responses.items() if status.startswith("2")]
+    return list(dict.fromkeys(media_type for response in successes for media_type in response.content))
 
 
 def find_operation(operations: list[Operation], key: str) -> int:

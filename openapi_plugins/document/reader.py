@@ -10,6 +10,7 @@ from typing import ClassVar, cast
 from ..media_types import JSON, is_well_formed, kind_of
 from .files import Flaw
 from .model import (
+    METHODS,
     Content,
     Encoding,
     Info,
@@ -28,7 +29,6 @@ from .paths import PLACEHOLDER, id_from_route, mend_path
 from .schema_reader import SchemaReader
 
 TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_METHODS = {"get", "put", "post", "delete", "options", "head", "patch", "trace", "query"}
 _PATH_KEYS = {"summary", "description", "servers", "parameters", "additionalOperations"}
 _OPERATION_KEYS = {"tags", "summary", "description", "externalDocs", "operationId", "parameters", "requestBody"} | {
     *("responses", "callbacks", "deprecated", "security", "servers", "consumes", "produces", "schemes")
@@ -46,9 +46,9 @@ _SCHEME_TYPES = {name.lower(): name for name in ("apiKey", "http", "oauth2", "op
 
 
 class Reader:
-    """Swagger's reader overrides the parts in which the two differ."""
+    """Reads OpenAPI 3. `SwaggerReader` overrides the parts in which Swagger 2.0 differs."""
 
-    # Those that route or frame a request, and those that the specification reserves.
+    # Headers that route or frame a request, or that the specification reserves, are never parameters.
     ignored_headers: ClassVar[set[str]] = {
         *("host", "content-length", "transfer-encoding", "connection", "content-type", "accept", "authorization")
     }
@@ -85,7 +85,7 @@ class Reader:
                 continue
             with reference.or_warn("the path is skipped"):
                 item = reference.mapping()
-                methods = [(key, item[key]) for key in item.value if key.lower() in _METHODS]
+                methods = [(key, item[key]) for key in item.value if key.upper() in METHODS]
                 item.warn_of_strays(_PATH_KEYS | dict(methods).keys())
                 for method, node in methods + item["additionalOperations"].entries():
                     yield path, method.upper(), item, node

@@ -13,7 +13,7 @@ def without_repeats(warnings: Iterable[str]) -> list[str]:
     alike: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for warning in warnings:
         place, _, message = warning.partition(": ")
-        is_own_flaw = message.startswith("the reference ")  # Each target is missing by itself.
+        is_own_flaw = message.startswith("the reference ")  # Each missing target is a flaw of its own.
         alike[message if is_own_flaw else re.sub(r"(?<!\w)'[^']*'", "", message)].append((place, message))
     groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for kind, members in alike.items():

@@ -66,7 +66,7 @@ class SchemaReader:
         self.table: dict[str, Schema] = {}
         self.has_tags = False
         self._is_swagger = version < "3"
-        self._has_old_references = version < "3.1"  # Whose siblings cannot narrow them.
+        self._has_old_references = version < "3.1"  # Then the keywords beside a $ref do not apply.
         self._references: dict[int, str] = {}
         self._read_before: dict[int, tuple[Node, Schema]] = {}
         self._waiting: deque[tuple[str, Node]] = deque()

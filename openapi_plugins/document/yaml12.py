@@ -56,7 +56,7 @@ def load_yaml(text: str, name: str, warn: Callable[[str], None]) -> Any:
         except yaml.MarkedYAMLError as error:
             if not str(error.problem).startswith(_BEYOND_LIBYAML):
                 raise
-            # That one in turn takes no tab within a line.
+            # The slow parser reads these, but takes no tab within a line.
             text = re.sub(r"(?<=\S) *\t[ \t]*", lambda gap: " " * len(gap[0]), text)
             return _build(yaml.BaseLoader(text), name, warn)
     except yaml.MarkedYAMLError as error:

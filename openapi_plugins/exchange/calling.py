@@ -19,7 +19,7 @@ from ..paging.links import Link
 from ..request.builder import RequestBuilder
 from ..request.draft import Draft
 from .credentials import CallCredentials
-from .results import FailingStatus, Reply, read_failure, read_reply
+from .replies import FailingStatus, Reply, read_failure, read_reply
 from .secrets import CallSecrets
 from .sending import Sender
 
@@ -95,7 +95,7 @@ class Requests:
             is_stream = isinstance(result, httpx.Response | AsyncIterable)
             # A stream is for code. A model gets what it would without the reader.
             if (stays_open := is_stream and self._gives_streams) or (result is not None and not is_stream):
-                return Reply(result, response, draft, self._secrets, is_readers=True)
+                return Reply(result, response, draft, self._secrets, is_from_reader=True)
             if response.is_success or response.status_code == 304:
                 return await read_reply(response, draft, self._secrets)
             failure = await read_failure(response, self._secrets)

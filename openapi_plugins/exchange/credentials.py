@@ -105,7 +105,7 @@ class CallCredentials:
         return draft
 
     def forget_tokens(self) -> bool:
-        """After a 401. Whether there is a token to renew."""
+        """Drop the tokens that got a 401, and say whether there were any to renew."""
         for grant, token in self._sent_tokens.items():
             self._tokens.forget(grant, token)
         return bool(self._sent_tokens)

@@ -12,7 +12,7 @@ import httpx
 from agent_pipeline import ToolError
 from agent_pipeline.kit.http import ConnectionPool, read_body
 
-from ..document.limits import MOST_BYTES, too_large
+from ..document.limits import MOST_DOCUMENT_BYTES, too_large
 from ..errors import OpenAPIError
 from ..request.draft import Draft
 from ..urls import without_secrets
@@ -30,7 +30,7 @@ _HOW_TO_SIGN_IN = (
 
 
 class _WantsLogin(OpenAPIError):
-    """Some servers hide what is private behind a 404."""
+    """Credentials may help. That includes a 404, behind which some servers hide what is private."""
 
 
 async def download(
@@ -103,9 +103,9 @@ async def _content(response: httpx.Response, name: str) -> bytes:
         kind = _WantsLogin if status in (401, 403, 404) else OpenAPIError
         raise kind(message + _HOW_TO_SIGN_IN if status in (401, 403) else message)
     declared = response.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > MOST_BYTES:
+    if declared.isdecimal() and int(declared) > MOST_DOCUMENT_BYTES:
         raise too_large(name)
-    content, is_whole = await read_body(response, MOST_BYTES)
+    content, is_whole = await read_body(response, MOST_DOCUMENT_BYTES)
     if not is_whole:
         raise too_large(name)
     return content

@@ -19,7 +19,7 @@ from agent_pipeline import ToolError
 from agent_pipeline.kit.http import ConnectionPool, read_body
 
 from .clients import add_defaults
-from .results import json_or_none
+from .replies import json_or_none
 from .secrets import CallSecrets
 
 _MOST_TOKENS = 4096
@@ -70,7 +70,7 @@ class Tokens:
             return token
 
     def forget(self, grant: Grant, token: str) -> None:
-        """Unless another call has already replaced it."""
+        """Drop a token that was refused, unless another call has already replaced it."""
         if self._held.get(grant, ("",))[0] == token:
             self._held.pop(grant, None)
 

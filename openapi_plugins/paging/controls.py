@@ -89,7 +89,7 @@ class Control:
         return not is_other and bool(_HINT.search(text))
 
     @property
-    def is_mute(self) -> bool:
+    def is_bare_number(self) -> bool:
         """Whether it is an optional number of which the document says nothing, and which is no id."""
         is_id = words_of(self.name)[-1:] == ("id",)
         return "integer" in self.types and not (self.description or self.is_required or is_id)
@@ -116,9 +116,10 @@ class Control:
 
 
 class Controls:
-    """
+    """The controls among one operation's arguments.
+
     Attributes:
-        moving: Those that choose a page, the likeliest first.
+        moving: The controls that choose a page, the likeliest first.
         may_page: Whether any argument might have to do with pages, even one whose role is not known.
     """
 
@@ -138,7 +139,9 @@ class Controls:
         # Times are no keys, since two records may share one. They serve only where the API promises more.
         self.times = [each for each in self.all if each.role == "other" and joined(each.name) in ("before", "after")]
         self.moving = [] if stated.single_page else moving
-        self.may_page = bool(self.size or moving) or any(each.hints_at_pages or each.is_mute for each in self.all)
+        self.may_page = bool(self.size or moving) or any(
+            each.hints_at_pages or each.is_bare_number for each in self.all
+        )
 
     def _named(self, name: str, role: Role, stated: Paging, route: str) -> Control:
         by_name = {dotted(each.place): each for each in self.all}
@@ -149,10 +152,10 @@ class Controls:
 
 def _candidates(inputs: Inputs, views: SchemaViews) -> Iterator[tuple[Control, Schema]]:
     def within(schema: Schema, control: Control) -> Iterator[tuple[Control, Schema]]:
-        forms = [form for form in views.leaves(schema) if types_of(form) != ["null"]]
-        view = {keyword: value for form in reversed(forms) for keyword, value in form.items()}
+        variants = [variant for variant in views.variants(schema) if types_of(variant) != ["null"]]
+        view = {keyword: value for variant in reversed(variants) for keyword, value in variant.items()}
         text = control.description or view.get("description", "")
-        types = tuple(name for form in forms for name in types_of(form) if name != "null")
+        types = tuple(name for variant in variants for name in types_of(variant) if name != "null")
         yield replace(control, types=types, description=" ".join(text[:1000].lower().split())), view
         members = view.get("properties", {}) if len(control.place) < _MOST_LEVELS else {}
         for name, member in members.items() if len(members) <= _MOST_MEMBERS else ():

@@ -16,7 +16,7 @@ from .places import without_value
 
 @dataclass(frozen=True)
 class Link:
-    """It has no origin, so that credentials cannot follow it to another.
+    """A link to the next page. It keeps no host, so that credentials cannot follow it to another server.
 
     Attributes:
         query: Its `name=value` pairs, escaped.

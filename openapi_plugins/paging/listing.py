@@ -76,9 +76,9 @@ class Listing:
 def _declared(schema: Schema, views: SchemaViews) -> Iterator[tuple[Place, str]]:
     waiting: list[tuple[Place, Schema]] = [((), schema)]
     for place, member in waiting:
-        forms = views.leaves(member)
-        inner = {name: each for form in forms for name, each in form.get("properties", {}).items() if each}
-        if not inner and place and not any({"array", "object"} & {*types_of(form)} for form in forms):
-            yield place, forms[0].get("description", "")[:300].lower()
+        variants = views.variants(member)
+        inner = {name: each for variant in variants for name, each in variant.get("properties", {}).items() if each}
+        if not inner and place and not any({"array", "object"} & {*types_of(variant)} for variant in variants):
+            yield place, variants[0].get("description", "")[:300].lower()
         if len(place) < _MOST_LEVELS and len(waiting) + len(inner) <= _MOST_MEMBERS:
             waiting += [((*place, name), each) for name, each in inner.items()]

@@ -23,7 +23,8 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d")
 
 @dataclass(frozen=True)
 class Move:
-    """
+    """One request that may lead to the next page.
+
     Attributes:
         is_trial: Whether only the answer can show if it is right.
         overlaps: Whether it asks for the last record again, to see if the argument counts records.
@@ -41,7 +42,7 @@ class Move:
 
 
 def given_moves(page: Page, listing: Listing, least_rank: int) -> Iterator[Move]:
-    """Those that the answer names. A token must have at least that rank."""
+    """The moves that the answer names. A token must have at least that rank."""
     arguments, signals, draft = page.position.arguments, page.signals, page.reply.draft
     if signals.link and (link := read_link(signals.link, signals.method, draft, listing.controls)):
         known = page.position.spelled
@@ -56,7 +57,7 @@ def given_moves(page: Page, listing: Listing, least_rank: int) -> Iterator[Move]
 
 
 def own_moves(page: Page, listing: Listing, *, may_check: bool) -> Iterator[Move]:
-    """Those that the document suggests. `may_check` allows a request whose answer repeats a record."""
+    """The moves that the document suggests. `may_check` allows a request whose answer repeats a record."""
     arguments = page.position.spelled or page.position.arguments
     controls = sorted(listing.controls.moving, key=lambda control: control.given(arguments) is None)
     for control in (each for each in controls if each.role in COUNTING):
@@ -142,7 +143,7 @@ def _keys(page: Page, control: Control, listing: Listing) -> list[Any] | None:
 
 
 def _by_time(page: Page, controls: list[Control]) -> Iterator[Move]:
-    """Only if the records are strictly ordered by just one of their times."""
+    """A move by the last record's time, if the records are strictly ordered by just one of their times."""
     last = page.records[-1] if len(page.records) > 1 and isinstance(page.records[-1], dict) else {}
     places: list[Place] = [(name,) for name in last]
     places += [(name, inner) for name, member in last.items() if isinstance(member, dict) for inner in member]

@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_pipeline import ToolError
 
-from ..exchange.results import Reply
+from ..exchange.replies import Reply
 from .controls import Control
 from .links import Link
 from .listing import Listing
@@ -38,7 +38,8 @@ class Position:
 
 
 class Page:
-    """
+    """One answer, with its records and what it says of further pages.
+
     Attributes:
         place: That of the records in the answer, or `None` if it has no list.
         doubt: Why there is no `place`, if the answer has several lists that could be the records.

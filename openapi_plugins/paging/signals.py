@@ -9,6 +9,8 @@ from typing import Any
 
 import httpx
 
+from agent_pipeline import ToolError
+
 from .controls import COUNTING, Control, Controls
 from .places import Place, find_place, joined, value_at, whole_number, words_of
 from .records import is_list_of_links, lists_in
@@ -38,12 +40,12 @@ _SAYS_NEXT = re.compile(r"next (page|set|batch)|subsequent (request|call)|more (
 _SAYS_EMPTY = re.compile(r"zero|empty|no.?(result|content|more|data|record)|^204$", re.IGNORECASE)
 _ENDS: tuple[Any, ...] = (None, "", 0, "0", -1, "-1", "null", {}, [])
 _MOST_LEVELS = 6
-SURE = 3
+SURE = 3  # The rank from which a token's name shows that it is meant for the next page.
 
 
 @dataclass(frozen=True)
 class Token:
-    """A value for a control. `rank` says how surely it is the next page's: see `SURE`."""
+    """A value for a control. `rank` says how surely it is the next page's, from 1 (a guess) up."""
 
     control: Control
     value: Any
@@ -63,7 +65,6 @@ class Signals:
         more: Whether pages follow, by a flag.
         is_truncated: Whether a flag says that this is not the whole list, which may be so on the last page too.
         link: The next page's URL, as it is written. It is empty if the answer has a place for one, and leaves it empty.
-        token: The best value for a control. Its value is `None` if the answer leaves its place empty.
         total: The number of all records. Unless `is_total_sure`, its name could mean something else.
         other_total: A number that may be the total, even if `total` is another.
         pages: The number of all pages.
@@ -79,7 +80,7 @@ class Signals:
         self._all = self.members | {("", name): value for name, value in response.headers.items() if _may_page(name)}
         self.more = _flag(self._stated(stated.more)) or False if stated.more else self._more()
         self.is_truncated = self.members.get(("truncated",)) is True
-        self.link = self._link() if not stated.next else None if stated.cursor else self._stated(stated.next) or ""
+        self.link = self._stated_link(stated) if stated.next else self._link()
         self.method = next((v for p, v in self.members.items() if p[-2:] == ("next", "method")), None)
         self.total, self.is_total_sure = self._total(stated.total)
         self.other_total = self._number(_MAYBE_TOTAL) if stated.total is None else None
@@ -93,6 +94,16 @@ class Signals:
         if text.lower().startswith("header:"):
             return self._response.headers.get(text[7:].strip())
         return None if (place := find_place(self._body, text)) is None else value_at(self._body, place)
+
+    def _stated_link(self, stated: Paging) -> str | None:
+        if stated.cursor or not stated.next:
+            return None
+        if not isinstance(link := self._stated(stated.next) or "", str):
+            raise ToolError(
+                f"Paging(next={stated.next!r}) leads to a value that is no URL. If an argument takes that value, "
+                "name the argument with cursor=."
+            )
+        return link
 
     def _number(self, pattern: re.Pattern[str]) -> int | None:
         found = (whole_number(value) for place, value in self._all.items() if _is_named(pattern, place))
@@ -193,7 +204,7 @@ class Signals:
 
 
 def _members(value: Any, place: Place, records: Place | None) -> Iterator[tuple[Place, Any]]:
-    """All but the records, and but what belongs to another list, which may have pages of its own."""
+    """The values around the records. What belongs to another list is left out, as that has pages of its own."""
     is_on_the_way = records is not None and records[: len(place)] == place
     if place == records or len(place) > _MOST_LEVELS:
         return

@@ -47,7 +47,7 @@ class Tally:
             self.total = max(total, earlier) if is_credible else None
 
     def _pages_before(self) -> tuple[float, float]:
-        """The least and the most, in the unit of the control that the walk started with."""
+        """The least and the most that lies before the walk's start, in the unit of the control that chose it."""
         if not (control := self._started_by):
             return 0, 0
         if control.role not in COUNTING or self._start is None:
@@ -64,7 +64,7 @@ class Tally:
         return least, most
 
     def _page_numbers(self) -> tuple[float, float]:
-        """Of the latest page, counted from 1."""
+        """The least and the most that the latest page's number can be, counted from 1."""
         least, most = self._pages_before()
         if self._started_by and self._started_by.role != "page" and most:
             least, most = 0, math.inf

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from agent_pipeline import ToolError
 
-from ..exchange.results import FailingStatus, Reply
+from ..exchange.replies import FailingStatus, Reply
 from ..threads import in_thread
 from .controls import COUNTING, Control
 from .listing import Listing
@@ -18,7 +18,7 @@ from .signals import SURE
 from .tally import Tally
 
 Fetch: TypeAlias = Callable[[Position], Awaitable[Reply]]
-HOW_TO_STATE = "The program can say how the operation pages, with paging={...: Paging(...)}."
+_HOW_TO_STATE = "The program can say how the operation pages, with paging={...: Paging(...)}."
 _PAST_THE_END = (400, 404, 416, 422)
 _MOST_EMPTY_PAGES = 25
 _MOST_EMPTY_COUNTED_PAGES = 2  # Where only a total says that there is more.
@@ -29,7 +29,7 @@ class UnclearPaging(ToolError):
     """Records may be missing, and there is no known way to them. `reason` says so without advice for programs."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} {HOW_TO_STATE}")
+        super().__init__(f"{reason} {_HOW_TO_STATE}")
         self.reason = reason
 
 
@@ -45,7 +45,7 @@ class Walk:
         self._first: Page | None = None
         self._place: Place | None = None
         self._empty_pages = 0
-        self._way: Way | None = None  # The one that has led to new records.
+        self._way: Way | None = None  # The way that has led to new records so far.
         self._control: Control | None = None
         self._token_rank = 2  # Once a token has led on, a member that fits less well is not one.
 
@@ -118,10 +118,10 @@ class Walk:
                 return "The API names a next page"
         return self.tally.promise(page)
 
-    async def after(self, page: Page, *, is_thorough: bool = True) -> Page | None:
+    async def after(self, page: Page) -> Page | None:
         """The next page, or `None` if this was the last."""
         refusal: tuple[Move, FailingStatus] | None = None
-        moves = self.moves(page, is_thorough=is_thorough)
+        moves = self.moves(page)
         empty: tuple[Move, Page] | None = None
         is_doubtful = False
         for move in moves:
@@ -147,7 +147,7 @@ class Walk:
             return empty[1]
         if refusal and not self._is_past_the_end(page, *refusal):
             raise refusal[1]
-        self.check_end(page, moves, is_doubtful=is_doubtful, was_refused=bool(refusal))
+        self._check_end(page, moves, is_doubtful=is_doubtful, was_refused=bool(refusal))
         return None
 
     async def _read(self, position: Position) -> Page:
@@ -220,7 +220,7 @@ class Walk:
             return False
         return error.status == 416 or says_it_ends(page) or not self.tally.may_be_full(page)
 
-    def check_end(self, page: Page, tried: list[Move], *, is_doubtful: bool = False, was_refused: bool = False) -> None:
+    def _check_end(self, page: Page, tried: list[Move], *, is_doubtful: bool, was_refused: bool) -> None:
         """Raise unless the list surely ends with this page. None of the moves that were `tried` led on."""
         tally = self.tally
         if self.listing.stated.single_page:
@@ -243,7 +243,7 @@ class Walk:
                 self._fail("The page seems to be full, and no request leads past it")
 
     def _larger_page_was_the_same(self, page: Page, tried: list[Move]) -> bool:
-        """Then the list is whole, unless its length is one at which servers cap their pages."""
+        """If a larger page has no more records, the list is whole, unless servers cap their pages at its length."""
         return (
             bool(tried)
             and tried[-1].way == "size"

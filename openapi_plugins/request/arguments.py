@@ -13,7 +13,7 @@ from ..document.model import Content
 from ..errors import MOST_PROBLEMS, choices
 from ..media_types import essence
 from ..schemas.views import Schema, SchemaViews, is_record, types_of
-from .body_schemas import Path
+from .body_schemas import BodyPath
 from .inputs import Input, Inputs
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Binder:
         fitting = (content for media_type, content in contents.items() if fnmatchcase(chosen, essence(media_type)))
         return chosen, contents.get(chosen) or next(fitting, self._inputs.default_content)
 
-    def _assembled(self, in_body: Mapping[Path, Any], schema: Schema) -> Any:
+    def _assembled(self, in_body: Mapping[BodyPath, Any], schema: Schema) -> Any:
         body: Any = {}
         for path, value in in_body.items():
             body = _with(body, path, value)
@@ -106,7 +106,7 @@ class Binder:
         self._add_required_branches(body, schema, {path[:end] for path in leaves for end in range(1, len(path))}, ())
         return body
 
-    def _add_required_branches(self, value: Any, schema: Schema, branches: set[Path], path: Path) -> None:
+    def _add_required_branches(self, value: Any, schema: Schema, branches: set[BodyPath], path: BodyPath) -> None:
         """The model gives a flat body's leaves, and so cannot give an empty object."""
         view = self._views.view(schema)
         for name in view["properties"] if branches and is_record(view) else ():
@@ -115,7 +115,7 @@ class Binder:
                     value.setdefault(name, {}), view["properties"][name], branches, (*path, name)
                 )
 
-    def _check_body(self, body: Any, schema: Schema, in_body: Mapping[Path, Any]) -> Iterator[str]:
+    def _check_body(self, body: Any, schema: Schema, in_body: Mapping[BodyPath, Any]) -> Iterator[str]:
         by_path: dict[Any, Input] = {each.path: each for each in self._inputs.visible.values()}
         if () in by_path and () not in in_body and by_path[()].required:
             yield f"{by_path[()].name} is required"
@@ -125,8 +125,8 @@ class Binder:
             yield f"{_dotted('body', path) if end is None else _dotted(by_path[path[:end]].name, path[end:])} {words}"
 
 
-def _with(value: Any, path: Path, leaf: Any) -> Any:
-    """A copy, since the value may be the caller's."""
+def _with(value: Any, path: BodyPath, leaf: Any) -> Any:
+    """A copy that has `leaf` at the path. The value itself may be the caller's, and stays as it is."""
     if not path:
         return leaf
     return value | {path[0]: _with(value.get(path[0]) or {}, path[1:], leaf)}

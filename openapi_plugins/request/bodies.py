@@ -103,12 +103,12 @@ def _parts(value: Any, content: Content, views: SchemaViews) -> Iterator[tuple[s
     if isinstance(value, list):  # Parts by position, as in multipart/mixed.
         value = {"part": value}
     for name, field, encoding in _fields(value, content):
-        forms = _forms_of(name, content.schema, views)
-        takes_file = any(form.get("format") == "binary" for form in forms)
+        variants = _variants_of(name, content.schema, views)
+        takes_file = any(variant.get("format") == "binary" for variant in variants)
         if encoding.style and not takes_file:
             yield from ((key, Upload(text.encode())) for key, text in pairs(name, field, encoding, str))
             continue
-        takes_text = any("string" in types_of(form) and form != FILE_AS_TEXT for form in forms)
+        takes_text = any("string" in types_of(variant) and variant != FILE_AS_TEXT for variant in variants)
         for item in _items(field):
             if is_content(item) or (takes_file and _looks_like_file(item, takes_text)):
                 upload = as_upload(item)
@@ -124,13 +124,10 @@ def _looks_like_file(item: Any, takes_text: bool) -> bool:
     return isinstance(item, Reference) or (isinstance(item, str) and not takes_text)
 
 
-def _forms_of(name: str, body: Schema, views: SchemaViews) -> list[Schema]:
+def _variants_of(name: str, body: Schema, views: SchemaViews) -> list[Schema]:
     """All that a field, or an item of it, may be."""
-    fields = [field for level in views.leaves(body) if (field := level.get("properties", {}).get(name))]
-    forms = [form for field in fields for form in views.leaves(field)]
-    return forms + [
-        item for form in forms if isinstance(form.get("items"), dict) for item in views.leaves(form["items"])
-    ]
+    fields = [field for level in views.variants(body) if (field := level.get("properties", {}).get(name))]
+    return [variant for field in fields for variant in views.variants_with_items(field)]
 
 
 def _file_type(upload: Upload, declared: str | None) -> str:

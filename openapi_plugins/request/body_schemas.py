@@ -10,7 +10,7 @@ from ..media_types import BINARY, JSON, MULTIPART, essence, kind_of
 from ..schemas.views import ALTERNATIVES, Schema, SchemaViews, has_alternatives, types_of
 from .files import file_schema, is_file
 
-Path: TypeAlias = tuple[str, ...]
+BodyPath: TypeAlias = tuple[str, ...]
 _PREFERENCE = ("json", "form", "multipart")
 _JSON_PATCH = "application/json-patch+json"
 _PATCH_OPERATIONS = {
@@ -93,7 +93,7 @@ def _with_files(view: Schema, content: Content, views: SchemaViews) -> Schema:
     return {"type": "object"} | view | ({"properties": fields} if fields else {})
 
 
-def without(schema: Schema, paths: Collection[Path], views: SchemaViews) -> Schema:
+def without(schema: Schema, paths: Collection[BodyPath], views: SchemaViews) -> Schema:
     """The schema, but that these properties may not be given."""
 
     def hide(view: Schema) -> Schema:
@@ -111,7 +111,7 @@ def without(schema: Schema, paths: Collection[Path], views: SchemaViews) -> Sche
 
 def _rewritten(schema: Schema, views: SchemaViews, change: Callable[[Schema], Schema]) -> Schema:
     """The schema with `change` made to its top level, and to that of each alternative."""
-    originals = views.leaves(schema)
+    originals = views.variants(schema)
     changed = {id(view): dict(change(view)) for view in originals}
     if all(changed[id(view)] == view for view in originals):
         return schema

@@ -12,7 +12,7 @@ import httpx
 
 from agent_pipeline import ToolError
 
-from ..document.model import Content, Operation, Parameter
+from ..document.model import Content, Operation, Parameter, answer_types
 from ..document.paths import PLACEHOLDER, split_path
 from ..media_types import is_well_formed, kind_of
 from ..schemas.views import SchemaViews
@@ -87,9 +87,8 @@ def draft_of(operation: Operation, base: httpx.URL, values: Values, views: Schem
 
 def _segment(template: str, inputs: Mapping[str, Input], values: Mapping[Input, Any]) -> str:
     def filled(match: re.Match[str]) -> str:
-        if not ((each := inputs.get(match[1])) and each.parameter) or is_undefined(
-            values[each], each.parameter.encoding
-        ):
+        each = inputs.get(match[1])
+        if not (each and each.parameter) or is_undefined(values[each], each.parameter.encoding):
             raise ToolError(f"{each.name if each else match[1]} is a part of the path, and cannot be empty.")
         encoding = each.parameter.encoding
         escape = _PATH_SAFE if encoding.allow_reserved else percent_encoded
@@ -155,6 +154,5 @@ def _joined(found: list[Pair]) -> list[str]:
 
 def _accepted(operation: Operation) -> str:
     """JSON alone where it is offered, since many servers take the first type that they know."""
-    successes = [response for status, response in operation.responses.items() if status.startswith("2")]
-    offered = dict.fromkeys(media_type for response in successes for media_type in response.content)
+    offered = answer_types(operation)
     return ", ".join([media_type for media_type in offered if kind_of(media_type) == "json"] or offered)

@@ -14,7 +14,7 @@ from ..media_types import essence, kind_of
 from ..naming import LONGEST_NAME
 from ..options import OpenAPIOptions
 from ..schemas.views import Schema, SchemaViews, has_alternatives, is_record, types_of
-from .body_schemas import Path, contents_of, without
+from .body_schemas import BodyPath, contents_of, without
 from .files import is_base64, is_file
 from .servers import variable_schema
 
@@ -41,7 +41,7 @@ class Input:
     required_in_body: bool = False
     description: str | None = None
     parameter: Parameter | None = None
-    path: Path | None = None
+    path: BodyPath | None = None
     name: str = ""
 
 
@@ -171,9 +171,9 @@ class Inputs:
                 leaf.description = f"Required if there is a body. {words}".strip()
             yield leaf
 
-    def _leaves(self, root: Schema, body: RequestBody, is_flat: bool) -> Iterator[tuple[Path, Schema, bool]]:
+    def _leaves(self, root: Schema, body: RequestBody, is_flat: bool) -> Iterator[tuple[BodyPath, Schema, bool]]:
         """An object stays whole where it is recursive or was named, or where the leaves would be too many."""
-        waiting: deque[tuple[Path, Schema, bool, list[object]]] = deque([((), root, True, [root["properties"]])])
+        waiting: deque[tuple[BodyPath, Schema, bool, list[object]]] = deque([((), root, True, [root["properties"]])])
         count = 0
         while waiting:
             path, view, is_needed, ancestors = waiting.popleft()
@@ -193,14 +193,14 @@ class Inputs:
 
     def _fixed_in_payload(self, keys: Collection[str]) -> dict[Input, str]:
         """A fixed property stays out of the model's reach, also where the model writes the whole body."""
-        levels = [level for content in self.contents.values() for level in self._views.leaves(content.schema)]
+        levels = [level for content in self.contents.values() for level in self._views.variants(content.schema)]
         names = {
             name for level in levels for name, schema in level.get("properties", {}).items() if schema is not False
         }
         inputs = [Input(own_name=name, location="body", schema={}, path=(name,)) for name in sorted(names)]
         return {each: key for each in inputs for key in _other_names(each) if key in keys}
 
-    def _hide(self, paths: list[Path], inputs: list[Input]) -> None:
+    def _hide(self, paths: list[BodyPath], inputs: list[Input]) -> None:
         for content in self.contents.values():
             content.schema = without(content.schema, paths, self._views)
         for each in inputs:
@@ -241,7 +241,7 @@ def _assign_names(inputs: list[Input], operation: Operation) -> None:
     wanted = {each: _UNFIT.sub("_", each.own_name) or "_" for each in inputs if not each.name}
     counts = Counter([*taken, *wanted.values()])
     wanted = {each: name if counts[name] == 1 else f"{each.location}_{name}" for each, name in wanted.items()}
-    for each in sorted(wanted, key=lambda each: wanted[each] != each.own_name):  # Who can keep its name does.
+    for each in sorted(wanted, key=lambda each: wanted[each] != each.own_name):  # Unchanged names are given first.
         each.name, number = wanted[each][-LONGEST_NAME:], 1
         while each.name in taken:
             number += 1

@@ -23,7 +23,7 @@ def takes_files(body: RequestBody | None, views: SchemaViews) -> bool:
     kinds = set(map(kind_of, contents))
     if "multipart" in kinds or (kinds and kinds.isdisjoint(("json", "form"))):
         return True
-    levels = [level for content in contents.values() for level in views.leaves(content.schema)]
+    levels = [level for content in contents.values() for level in views.variants(content.schema)]
     members = [views.view(member) for level in levels for member in level.get("properties", {}).values() if member]
     members += [views.view(each["items"]) for each in members if isinstance(each.get("items"), dict)]
     return any(is_file(each) or is_base64(each) for each in (*levels, *members))
@@ -62,13 +62,13 @@ def _replaced(value: Any, found: Mapping[str, Reference]) -> Any:
 
 def with_base64(value: Any, schema: Any, views: SchemaViews) -> Any:
     """A body of JSON or of a URL-encoded form, with the content for each reference where it holds a file."""
-    forms = views.leaves(schema) if isinstance(schema, dict) else []
-    if isinstance(value, Reference) and any(is_base64(form) or is_file(form) for form in forms):
+    variants = views.variants(schema) if isinstance(schema, dict) else []
+    if isinstance(value, Reference) and any(is_base64(variant) or is_file(variant) for variant in variants):
         return value.file().base64
     if isinstance(value, list):
-        items = next((form["items"] for form in forms if "items" in form), None)
+        items = next((variant["items"] for variant in variants if "items" in variant), None)
         return [with_base64(item, items, views) for item in value]
     if isinstance(value, dict):
-        properties = {name: member for form in forms for name, member in form.get("properties", {}).items()}
+        properties = {name: member for variant in variants for name, member in variant.get("properties", {}).items()}
         return {name: with_base64(member, properties.get(name), views) for name, member in value.items()}
     return value

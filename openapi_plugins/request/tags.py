@@ -16,39 +16,41 @@ def with_tags(value: Any, schema: Any, views: SchemaViews, validator: Validator)
     """A copy of a valid value, with each tag that it left out."""
     if not (isinstance(value, dict | list) and isinstance(schema, dict) and schema):
         return value
-    forms = views.leaves(schema)
+    variants = views.variants(schema)
     if isinstance(value, list):
-        items = [form["items"] for form in forms if "items" in form]
+        items = [each["items"] for each in variants if "items" in each]
         return [with_tags(item, items[0], views, validator) for item in value] if len(items) == 1 else value
-    ends = [form for form in forms if form.keys().isdisjoint(ALTERNATIVES) and "object" in form.get("type", "object")]
-    tags = [form["discriminator"] for form in forms if "discriminator" in form and form.keys() & ALTERNATIVES]
+    ends = [
+        each for each in variants if each.keys().isdisjoint(ALTERNATIVES) and "object" in each.get("type", "object")
+    ]
+    tags = [each["discriminator"] for each in variants if "discriminator" in each and each.keys() & ALTERNATIVES]
     if len(ends) > 1:
         ends = _likeliest(value, ends, tags, views, validator)
     for tag in tags:
-        if tag not in value and (wanted := {_tag_value(form, tag, views) for form in ends}) - {None}:
+        if tag not in value and (wanted := {_tag_value(each, tag, views) for each in ends}) - {None}:
             if len(wanted) > 1:
                 known = " or ".join(sorted(map(repr, wanted - {None})))
                 raise ToolError(f"Nothing was sent. An object needs its {tag!r}, such as {known}.")
             value = {tag: wanted.pop()} | value
-    holders = [forms[0], *ends[:1]]
-    properties = {name: member for form in holders for name, member in form.get("properties", {}).items()}
+    holders = [variants[0], *ends[:1]]
+    properties = {name: member for each in holders for name, member in each.get("properties", {}).items()}
     others = holders[-1].get("additionalProperties")
     return {name: with_tags(member, properties.get(name, others), views, validator) for name, member in value.items()}
 
 
 def _likeliest(
-    value: dict[str, Any], forms: list[Schema], tags: list[str], views: SchemaViews, validator: Validator
+    value: dict[str, Any], variants: list[Schema], tags: list[str], views: SchemaViews, validator: Validator
 ) -> list[Schema]:
     """The alternatives that the value's tags name, or else those that it fits with most of its keys."""
     if tags and all(tag in value for tag in tags):
-        return [form for form in forms if all(_tag_value(form, tag, views) in (None, value[tag]) for tag in tags)]
-    fitting = [form for form in forms if not validator.problems(value, form)]
-    shares = [len(value.keys() & form.get("properties", {}).keys()) for form in fitting]
-    return [form for form, share in zip(fitting, shares, strict=True) if share == max(shares)]
+        return [each for each in variants if all(_tag_value(each, tag, views) in (None, value[tag]) for tag in tags)]
+    fitting = [each for each in variants if not validator.problems(value, each)]
+    shares = [len(value.keys() & each.get("properties", {}).keys()) for each in fitting]
+    return [each for each, share in zip(fitting, shares, strict=True) if share == max(shares)]
 
 
-def _tag_value(form: Schema, tag: str, views: SchemaViews) -> str | None:
-    view = views.view(form.get("properties", {}).get(tag) or {})
+def _tag_value(variant: Schema, tag: str, views: SchemaViews) -> str | None:
+    view = views.view(variant.get("properties", {}).get(tag) or {})
     only = view["enum"][0] if len(view.get("enum", ())) == 1 else None
     value = view.get("const", only or view.get("default"))
     return value if isinstance(value, str) else None

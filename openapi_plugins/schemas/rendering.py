@@ -14,7 +14,7 @@ from typing import Any
 
 from .views import ALTERNATIVES, REFERENCE, SCHEMA_LISTS, SCHEMA_MAPS, SINGLE_SCHEMAS, Schema, SchemaViews, types_of
 
-MOST_BYTES = 32_000
+_MOST_BYTES = 32_000
 _MOST_LEVELS = 40
 _MOST_OPTIONAL_LEVELS = 5  # In a schema that has to be cut.
 _BRIEF = 120  # Characters of a description.
@@ -27,9 +27,9 @@ _CONDITIONS = {"not", "if", "then", "else", "maxContains"}
 
 
 def render(schema: Schema, views: SchemaViews, *, reserved: Schema | None = None) -> Schema:
-    """At most `MOST_BYTES` of JSON, with room left for `reserved`. Descriptions go before structure does."""
-    room = MOST_BYTES - (len(json.dumps(reserved)) if reserved else 0)
-    share = MOST_BYTES // 4 // (len(views.view(schema).get("properties", ())) or 1)
+    """At most `_MOST_BYTES` of JSON, with room left for `reserved`. Descriptions go before structure does."""
+    room = _MOST_BYTES - (len(json.dumps(reserved)) if reserved else 0)
+    share = _MOST_BYTES // 4 // (len(views.view(schema).get("properties", ())) or 1)
     for lengths in (None, (share, _BRIEF)) if _may_fit(schema, views) else ():
         if (whole := _Rendering(views, lengths, room, may_cut=False).write(schema)) is not None:
             return whole
@@ -38,7 +38,7 @@ def render(schema: Schema, views: SchemaViews, *, reserved: Schema | None = None
 
 def _may_fit(schema: Schema, views: SchemaViews) -> bool:
     """Whether there is room for the bare properties that it leads to. Finding out by writing them takes far longer."""
-    waiting, seen, room = [views.view(schema)], set(), MOST_BYTES
+    waiting, seen, room = [views.view(schema)], set(), _MOST_BYTES
     while waiting and room > 0:
         view = waiting.pop()
         if (key := id(view.get("properties") or view)) not in seen:  # References to one schema share its properties.
@@ -147,7 +147,7 @@ class _Rendering:
 
     def _fill_with_some(self, stub: Schema, level: Schema, children: list[_Part]) -> None:
         """Even the names are too many. The required ones come first, and the rest are allowed unseen."""
-        required, kept, room = set(level.get("required", ())), {}, MOST_BYTES * 3 // 4
+        required, kept, room = set(level.get("required", ())), {}, _MOST_BYTES * 3 // 4
         for name in sorted(level["properties"], key=lambda name: name not in required):
             if (room := room - len(json.dumps([name, name, level["properties"][name]]))) > 0:
                 kept[name] = level["properties"][name]

@@ -30,8 +30,10 @@ class SchemaViews:
     def __init__(self, table: dict[str, Schema], hidden: str = "readOnly") -> None:
         self.table = table
         self._hidden = hidden
-        self._views: dict[int, tuple[Schema, Schema]] = {}  # With the schema itself, so that its id stays its own.
-        self.outlines: dict[int, tuple[Schema, int, list[Schema]]] = {}  # What rendering has measured, likewise.
+        self._views: dict[int, tuple[Schema, Schema]] = {}  # Holds the schema too, so that no other gets its id.
+        self.outlines: dict[
+            int, tuple[Schema, int, list[Schema]]
+        ] = {}  # What `rendering.py` has measured of each view.
 
     def view(self, schema: Schema) -> Schema:
         """The schema's top level, not to be changed. A property that may not be given is `False`."""
@@ -42,7 +44,7 @@ class SchemaViews:
         # Two threads may build it at once, and both must then use the same.
         return self._views.setdefault(id(schema), (schema, self._build(schema)))[1]
 
-    def leaves(self, schema: Schema) -> list[Schema]:
+    def variants(self, schema: Schema) -> list[Schema]:
         """The views of the schema and of all its alternatives."""
         found, seen = [self.view(schema)], {id(schema)}
         for view in found:
@@ -51,6 +53,12 @@ class SchemaViews:
                     seen.add(id(branch))
                     found.append(self.view(branch))
         return found
+
+    def variants_with_items(self, schema: Schema) -> list[Schema]:
+        """Its variants and, where one is a list, those of the items."""
+        found = self.variants(schema)
+        lists = [view for view in found if isinstance(view.get("items"), dict)]
+        return found + [item for view in lists for item in self.variants(view["items"])]
 
     def members(self, schema: Schema) -> Iterator[Schema]:
         """All the schemas that apply together, the most particular first."""

@@ -192,6 +192,12 @@ async def test_paging_states_what_cannot_be_found_out():
     assert await all_of(tool_of(listing("page"), Wire(answer), paging=whole)) == ISSUES[:50]
 
 
+async def test_a_stated_next_that_holds_no_url_names_the_remedy():
+    wire = Wire(lambda _: httpx.Response(200, json={"items": ISSUES[:5], "following": 2}))
+    with pytest.raises(ToolError, match=r"next='following'.* no URL.*cursor="):
+        await all_of(tool_of(listing("page"), wire, paging={"op": Paging(next="following")}))
+
+
 def test_faulty_options_are_refused_at_once():
     with pytest.raises(OpenAPIError, match="Did you mean 'page'"):
         tool_of(listing("page"), paging={"op": Paging(page="pages")})

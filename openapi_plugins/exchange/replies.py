@@ -1,4 +1,4 @@
-"""A response as a tool's result."""
+"""Reads a response: a successful one as a `Reply`, and a failing one as a message."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .secrets import CallSecrets
 if TYPE_CHECKING:
     from ..request.draft import Draft
 
-MOST_BYTES = 10 * 2**20
+MOST_ANSWER_BYTES = 10 * 2**20
 _MOST_ERROR_BYTES = 2**16
 _LONGEST_ERROR = 2000
 
@@ -42,7 +42,7 @@ class Reply:
         value: JSON, a text or a file. For an answer without a body, a text with the status.
         content: The body, of which `value` is the reading.
         is_whole: False if the body was too large to be read to its end.
-        is_readers: Whether the value comes from the program's `response_reader`.
+        is_from_reader: Whether the value comes from the program's `response_reader`.
     """
 
     value: Any
@@ -52,7 +52,7 @@ class Reply:
     content: bytes = b""
     is_whole: bool = True
     is_empty: bool = False
-    is_readers: bool = False
+    is_from_reader: bool = False
 
     def as_download(self) -> Media | None:
         """Text, or JSON that is sent as an attachment, as the file that it was. Never one that holds a secret."""
@@ -65,23 +65,25 @@ class Reply:
 
     def as_json(self) -> Reply:
         """Some servers send JSON as text."""
-        if not self.is_readers and self.value.lstrip().startswith(("{", "[")):
+        if not self.is_from_reader and self.value.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
                 return replace(self, value=_parsed(self.value, is_whole=self.is_whole))
         return self
 
     def masked(self, value: Any) -> Any:
         """The value, or a part of it, as it may leave the call."""
-        from pydantic_core import to_json
+        has_secret = isinstance(value, str | list | dict) and self.secrets.are_in(result_json(value))
+        return self.secrets.masked_result(value) if has_secret or self.is_from_reader else value
 
-        has_secret = isinstance(value, str | list | dict) and self.secrets.are_in(
-            to_json(value, fallback=str, bytes_mode="base64").decode()
-        )
-        return self.secrets.masked_result(value) if has_secret or self.is_readers else value
+
+def result_json(value: Any) -> str:
+    import pydantic_core  # Only here, since a program that only reads documents does not need it.
+
+    return pydantic_core.to_json(value, fallback=str, bytes_mode="base64").decode()
 
 
 async def read_reply(response: httpx.Response, draft: Draft, secrets: CallSecrets) -> Reply:
-    content, is_whole = await read_body(response, MOST_BYTES)
+    content, is_whole = await read_body(response, MOST_ANSWER_BYTES)
     if not content:
         return Reply(_without_body(response), response, draft, secrets, is_empty=True)
     return Reply(await in_thread(_value, content, is_whole, response), response, draft, secrets, content, is_whole)
@@ -92,7 +94,9 @@ def _value(content: bytes, is_whole: bool, response: httpx.Response) -> Any:
     kind = kind_of(media_type)
     if kind in ("binary", "multipart") and (media_type or not _is_text(content)):
         if not is_whole:
-            raise ToolError(f"The answer is a file ({media_type}) of over {MOST_BYTES >> 20} MB, which is too large.")
+            raise ToolError(
+                f"The answer is a file ({media_type}) of over {MOST_ANSWER_BYTES >> 20} MB, which is too large."
+            )
         return _part(content, media_type, response)
     text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
     if kind == "json" or (not media_type and text.lstrip().startswith(("{", "["))):
@@ -108,7 +112,7 @@ def _parsed(text: str, *, is_whole: bool) -> Any:
 
 
 def _is_text(content: bytes) -> bool:
-    """Only where the server does not say what it sends."""
+    """A guess, for a server that does not say what it sends."""
     return not re.search("[\0\ufffd]", content[:1000].decode(errors="replace")[:-1])
 
 
@@ -141,11 +145,8 @@ async def read_failure(response: httpx.Response, secrets: CallSecrets) -> str:
     elif "html" in response.headers.get("content-type", ""):
         text = " ".join(re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", " ", secrets.masked(text)).split())
     message = clipped(secrets.masked(text.strip()), _LONGEST_ERROR).encode(errors="replace").decode()
-    wait = (
-        f" Retry-After: {secrets.masked(response.headers['retry-after'])[:40]}."
-        if "retry-after" in response.headers
-        else ""
-    )
+    retry_after = response.headers.get("retry-after")
+    wait = "" if retry_after is None else f" Retry-After: {secrets.masked(retry_after)[:40]}."
     return f"The API answered {_status(response)}.{wait} {message}".strip()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent_pipeline import ToolError
 
-from ..document.model import Operation
+from ..document.model import Operation, answer_types
 from ..media_types import kind_of
 from ..paging.listing import Listing
 from ..paging.places import Place
@@ -25,7 +25,7 @@ ALL_PAGES, FIELDS, SKIP = "_all_pages", "_fields", "_skip"
 
 @dataclass(frozen=True)
 class Wishes:
-    """What one call asks of its result. `given` has the extra arguments as they came."""
+    """What one call asks of its result. `given` holds the plugin's own arguments as they came."""
 
     given: dict[str, Any]
     all_pages: bool = False
@@ -33,8 +33,8 @@ class Wishes:
     skip: int = 0
 
 
-class Extras:
-    """Those of one tool. `paging` and `fields` are what the plugin's options say of its operation."""
+class OwnArguments:
+    """The plugin's own arguments of one tool. `paging` and `fields` are what the options say of its operation."""
 
     def __init__(
         self, builder: RequestBuilder, views: SchemaViews, paging: Paging | bool, fields: Sequence[str] | bool
@@ -55,7 +55,7 @@ class Extras:
 
     @cached_property
     def _declared_place(self) -> Place | None:
-        """Of the records, by the document."""
+        """Where the answer holds its records, according to the document."""
         with suppress(ToolError):
             is_paged = bool(self.listing.controls.moving)
             return find_records(skeleton(self._answer or {}, self._views), self._builder.operation, is_paged=is_paged)
@@ -72,14 +72,14 @@ class Extras:
 
     @cached_property
     def schemas(self) -> dict[str, Schema]:
-        """Of those that the model is offered, by their names in this tool."""
+        """The schemas of the own arguments that the model is offered, by their names in this tool."""
         if not (self._paging or self._fields):
             return {}
         schemas: dict[str, Schema] = {}
         if self._paging and self.listing.pages:
             schemas[ALL_PAGES] = {"type": "boolean", "description": "Fetch all pages, and give one list of records."}
         names = outline(self._record, self._views) if self._fields is True else ""
-        is_undescribed = self._fields is True and self._builder.operation.method == "GET" and not self._declares_other
+        is_undescribed = self._fields is True and self._builder.operation.method == "GET" and not self._has_no_fields
         if names or is_undescribed:
             words = "Keep only these fields of each record, a nested one as a.b." + (
                 f" Fields: {names}" if names else ""
@@ -87,33 +87,31 @@ class Extras:
             schemas[FIELDS] = {"type": "array", "items": {"type": "string"}, "description": words}
         if self.listing.only_reads and (self.listing.pages or self._declared_place is not None):
             schemas[SKIP] = {"type": "integer", "description": "Only as a result's next_arguments say."}
-        return {self.name(extra): schema for extra, schema in schemas.items()}
+        return {self.name(own): schema for own, schema in schemas.items()}
 
-    def name(self, extra: str) -> str:
+    def name(self, own: str) -> str:
         """An argument of the API's own keeps its name, as OData's `$skip` does. Ours then has another underscore."""
         inputs = self._builder.inputs
-        return self.name(f"_{extra}") if extra in inputs.visible or extra in inputs.fixed_keys else extra
+        return self.name(f"_{own}") if own in inputs.visible or own in inputs.fixed_keys else own
 
-    def offers(self, extra: str) -> bool:
-        return self.name(extra) in self.schemas
+    def offers(self, own: str) -> bool:
+        return self.name(own) in self.schemas
 
     @property
-    def _declares_other(self) -> bool:
+    def _has_no_fields(self) -> bool:
         """Whether the answer is known to have no fields."""
-        successes = [each for status, each in self._builder.operation.responses.items() if status.startswith("2")]
         if self._answer:
-            forms = self._views.leaves(self._record or {})
-            forms += [self._views.view(form["items"]) for form in forms if isinstance(form.get("items"), dict)]
-            return any(form.get("type") in ("string", "integer", "number", "boolean") for form in forms)
-        return any(each.content for each in successes) and not any(
-            _is_json(media_type) for each in successes for media_type in each.content
-        )
+            variants = self._views.variants(self._record or {})
+            variants += [self._views.view(each["items"]) for each in variants if isinstance(each.get("items"), dict)]
+            return any(variant.get("type") in ("string", "integer", "number", "boolean") for variant in variants)
+        media_types = answer_types(self._builder.operation)
+        return bool(media_types) and not any(map(_is_json, media_types))
 
     def split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], Wishes]:
-        """The API's arguments, and the rest. An extra one that this tool lacks stays, and is refused with the API's."""
-        own = {self.name(extra): extra for extra in (ALL_PAGES, FIELDS, SKIP)}
-        given = {name: arguments[name] for name, extra in own.items() if name in arguments and self._takes(extra)}
-        all_pages, names, skip = map(given.get, own)
+        """The API's arguments, and ours. One of ours that this tool lacks stays with the API's, to be refused."""
+        spelled = {self.name(own): own for own in (ALL_PAGES, FIELDS, SKIP)}
+        given = {name: arguments[name] for name, own in spelled.items() if name in arguments and self._takes(own)}
+        all_pages, names, skip = map(given.get, spelled)
         if not isinstance(all_pages, bool | None):
             raise ToolError(f"Nothing was sent. {ALL_PAGES} must be true or false.")
         if not (names is None or (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names))):
@@ -130,7 +128,7 @@ class Extras:
             return self._fields is True
         return self.listing.only_reads and (name == SKIP or bool(self._paging))
 
-    def are_in_play(self, arguments: Mapping[str, Any]) -> bool:
+    def affect(self, arguments: Mapping[str, Any]) -> bool:
         return not isinstance(self._fields, bool) or any(
             name.startswith("_") and name.lstrip("_") in ("all_pages", "fields", "skip") for name in arguments
         )
