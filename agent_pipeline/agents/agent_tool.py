@@ -55,9 +55,9 @@ async def call_agent(
     try:
         response = await agent.respond(ctx)
     except Exception as error:
-        _count(caller, work_done(error))
+        _count(caller, lent, work_done(error))
         raise
-    _count(caller, response)
+    _count(caller, lent, response)
     if emit:
         await emit(Update(END_OF_TEXT))
     if response.pending:
@@ -65,9 +65,9 @@ async def call_agent(
     return response
 
 
-def _count(caller: Run, response: AgentResponse) -> None:
+def _count(caller: Run, lent: Run, response: AgentResponse) -> None:
     caller.cite(response.sources)
-    caller.add_usage(response)
+    lent.settle_usage(response)
 
 
 def _under_agent(emit: Emit | None, name: str) -> Emit | None:
@@ -90,7 +90,7 @@ class AgentTool(Tool):
     ) -> None:
         super().__init__(re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64], description or f"Ask {name}.", **settings)
         self._agent = agent
-        self._output_type = output_type
+        self.output_type = output_type
         self._keep_session = keep_session
 
     @property
@@ -100,7 +100,7 @@ class AgentTool(Tool):
 
     @property
     def returns(self) -> dict[str, Any] | None:
-        return None if self._output_type is None else output_format(self._output_type).value_schema
+        return None if self.output_type is None else output_format(self.output_type).value_schema
 
     @cached_property
     def takes_files(self) -> bool:
@@ -157,7 +157,7 @@ class AgentTool(Tool):
 
     async def _ask(self, input: Message | None, context: ToolContext) -> Any:
         try:
-            response = await call_agent(self._agent, input, context, output_type=self._output_type)
+            response = await call_agent(self._agent, input, context, output_type=self.output_type)
         except DecisionError:
             raise
         except Exception as error:
@@ -166,7 +166,7 @@ class AgentTool(Tool):
                 raise
             cause = f"{self.name} did not finish. {error}" if isinstance(error, LimitError) else self.failure(error)
             raise ToolError(f"{cause}{effects}") from error
-        if self._output_type is not None:
+        if self.output_type is not None:
             return response.output
         if response.finish_reason in ("length", "content_filter"):
             return f"{response.text}\n[This answer is not complete: it was cut off ({response.finish_reason}).]"

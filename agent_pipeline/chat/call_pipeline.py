@@ -40,14 +40,14 @@ async def _call_tool(ctx: FunctionContext) -> ToolResult:
     try:
         value = await ctx.tool.invoke(ctx.arguments, context)
         result = value if isinstance(value, ToolResult) else ToolResult(ctx.call.id, value)
+        if not result.is_error:
+            keep_changes(context.state)  # An update may fail on a newer value.
     except ToolError as error:
         return ToolResult(ctx.call.id, str(error), is_error=True)
     except DecisionError:
         raise
     except Exception as error:  # Such as a value that cannot be written as JSON.
         return ToolResult(ctx.call.id, str(ctx.tool.failure(error)), is_error=True)
-    if not result.is_error:
-        keep_changes(context.state)
     return result
 
 

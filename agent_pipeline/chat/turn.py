@@ -85,6 +85,7 @@ class ToolTurn:
         self._decided: dict[str, Any] = {}
         self._before_resume: tuple[Mapping[str, Mark], Mapping[str, Any]] = {}, {}
         self._ready: list[ToolCall] = []
+        self._unspent: list[ToolCall] = []
         self._has_new_marks = False
         self._stop: Exception | None = None
 
@@ -136,14 +137,24 @@ class ToolTurn:
             elif (within := calls_within(marks[call.id])) is not None:
                 await self._resume_suspended(call, marks[call.id], within)
             else:
-                closed.append(self._resume_waiting(call, marks[call.id]))
-        if absent := [call.name for call in self._ready if call.name not in self._tools]:
-            raise DecisionError(f"This agent has no tool {absent[0]!r} to resume with. The call stays pending.")
+                self._marks[call.id] = marks[call.id]
+                if (decision := self._caller.decisions.get(call.id)) is not None:
+                    with session.root.gate.checking(decision):
+                        self._check_fit(call, decision_from_dict(decision_to_dict(decision)))
+                    self._unspent.append(call)
         for call in self._ready:
-            self._run.meter.count_tool_call(call.name)
+            self._run.meter.count_tool_call(self._tool_to_resume(call).name)
+        await self._save_closed(closed)
+
+    async def _save_closed(self, closed: Sequence[Message | None]) -> None:
         if results := [message for message in closed if message]:
-            await session.save(results)
+            await self._session.save(results)
         await self._save_marks()
+
+    def _tool_to_resume(self, call: ToolCall) -> Tool:
+        if call.name not in self._tools:
+            raise DecisionError(f"This agent has no tool {call.name!r} to resume with. The call stays pending.")
+        return self._tools[call.name]
 
     def _resume_cut_off(self, call: ToolCall) -> Message | None:
         """A call without a mark may have begun. If it was copied from elsewhere, nobody may have approved it."""
@@ -165,18 +176,39 @@ class ToolTurn:
             return self._note(unknown_outcome(call))
         return None
 
-    def _resume_waiting(self, call: ToolCall, mark: Mark) -> Message | None:
-        if call.id not in self._caller.decisions:
-            self._marks[call.id] = mark
-            return None
-        decision = as_decision(self._caller.decisions[call.id])
-        self._decided[call.id] = decision_to_dict(decision)
+    def _check_fit(self, call: ToolCall, decision: Approve | Refuse | Answer) -> None:
         if isinstance(decision, Refuse):
-            return self._note(refusal(call, decision.reason))
-        if tool := self._tools.get(call.name):
-            _check_fit(tool, call, decision_from_dict(self._decided[call.id]))
-        self._ready.append(call)
-        return None
+            return
+        tool = self._tool_to_resume(call)
+        try:
+            if isinstance(decision, Answer):
+                tool.check_answer(decision.value)
+            elif decision.arguments is not None:
+                tool.check(dict(decision.arguments))
+        except Exception as error:
+            reason = error if isinstance(error, ToolError) else tool.failure(error)
+            raise DecisionError(f"The decision on {call.id!r} does not fit {call.name}. {reason}") from None
+
+    async def _spend_decisions(self) -> None:
+        """Refuse or run this turn's own decided calls, once the decisions on nested calls are known to fit too."""
+        try:
+            await self._session.root.gate.passed()
+        except DecisionError as error:
+            self._stop = error
+            return
+        refused, approved = [], []
+        for call in self._unspent:
+            decision = as_decision(self._caller.decisions[call.id])
+            self._decided[call.id] = decision_to_dict(decision)
+            if isinstance(decision, Refuse):
+                refused.append(self._note(refusal(call, decision.reason)))
+            else:
+                del self._marks[call.id]
+                self._run.meter.count_tool_call(call.name)
+                approved.append(call)
+        await self._save_closed(refused)
+        await self._announce_results()
+        await all_or_none(*map(self._run_call, approved))
 
     async def _resume_suspended(self, call: ToolCall, mark: Mark, within: list[PendingCall]) -> None:
         """The decisions stay in the notes until the tool has seen them through, so that a crash loses none."""
@@ -197,8 +229,8 @@ class ToolTurn:
     async def run_calls(self) -> list[Message]:
         """Run the calls that may run, all at once, and return the turn's results in the order of the calls."""
         await self._announce_results()
-        if self._ready:
-            await all_or_none(*map(self._run_call, self._ready))
+        if self._ready or self._unspent:
+            await all_or_none(*([self._spend_decisions()] if self._unspent else ()), *map(self._run_call, self._ready))
         if self._has_new_marks:
             await self._save_marks()
         results = [self._results[call.id] for call in self._calls if call.id in self._results]
@@ -303,17 +335,6 @@ def _mark(tool: Tool) -> Mark:
     if tool.external:
         return {"is_question": True, "schema": tool.returns}
     return {"schema": tool.parameters} if len(str(tool.parameters)) <= _LARGEST_KEPT_SCHEMA else None
-
-
-def _check_fit(tool: Tool, call: ToolCall, decision: object) -> None:
-    try:
-        if isinstance(decision, Answer):
-            tool.check_answer(decision.value)
-        elif isinstance(decision, Approve) and decision.arguments is not None:
-            tool.check(deepcopy(dict(decision.arguments)))
-    except Exception as error:
-        reason = error if isinstance(error, ToolError) else tool.failure(error)
-        raise DecisionError(f"The decision on {call.id!r} does not fit {call.name}. {reason}") from None
 
 
 def _results_so_far(messages: Sequence[Message]) -> dict[str, Message]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 from ..values.decisions import Decision, PendingCall, decision_from_dict, decision_to_dict
@@ -11,6 +12,7 @@ from ..values.messages import Message
 from ..values.pairing import last_input, last_turn, unknown_outcome
 from ..values.parts import Media, ToolCall
 from ..values.references import files_in, with_references
+from .gate import DecisionGate
 from .state import State
 from .step_log import KEPT, Path, StepLog
 from .waiting import SPENT_IDS_KEPT, Mark, pending_calls, superseded
@@ -56,6 +58,11 @@ class HeldSession:
         self._skipped = start
         self._loaded_end = start + len(self.messages)
         self._input: tuple[int, int] | None = None  # Where the input that `begin` was given lies in the session.
+
+    @cached_property
+    def gate(self) -> DecisionGate:
+        """That of the `root` holds back the decisions of a `resume` until all of them are known to fit."""
+        return DecisionGate()
 
     @property
     def can_wait(self) -> bool:

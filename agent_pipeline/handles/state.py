@@ -56,6 +56,8 @@ class State:
 
     def _current(self, key: str) -> Any:
         before = value = self._base_value(key)
+        if not self._changes:  # A tool's thread may be reading the session's state, and must not write to it.
+            return value
         if (known := self._worked_out.get(key)) and known[0] is before:
             return known[1]
         for change in self._changes:
@@ -76,8 +78,9 @@ def _as_json(key: str, value: Any) -> Any:
 def keep_changes(state: State) -> None:
     """Hand a state's changes over to the state that it is based on."""
     if state._changes and isinstance(base := state._base, State):
+        keys = {change.key for change in state._changes}
+        base._worked_out |= {key: (base._base_value(key), state._current(key)) for key in keys}
         base._changes += state._changes
-        base._worked_out.clear()
         state._changes = []
 
 

@@ -13,6 +13,7 @@ from ..contracts.protocols import SupportsAgentRespond, SupportsChatGetResponse
 from ..handles.run import Run
 from ..values.interruptions import attach_work, work_done
 from ..values.responses import AgentResponse, ChatResponse
+from ..values.usage import NO_USAGE, excess, total_usage
 from .chain import chain
 
 
@@ -47,7 +48,8 @@ class AgentMiddlewareLayer:
         passage = _Passage(ctx.run)
         token = _passage.set(passage)
         try:
-            return await self._handle(ctx.replace(run=None) if ctx.run else ctx)
+            response = await self._handle(ctx.replace(run=None) if ctx.run else ctx)
+            return _with_known_facts(response, passage) if self.middleware else response
         except BaseException as error:
             last = passage.outcomes[-1] if passage.outcomes else AgentResponse(())
             if last is not error:  # A middleware raised it, perhaps from a run of another agent.
@@ -66,6 +68,15 @@ class AgentMiddlewareLayer:
             raise
         passage.outcomes.append(response)
         return response
+
+
+def _with_known_facts(response: AgentResponse, passage: _Passage) -> AgentResponse:
+    """A middleware may build a response of its own, or add up several, and pass on no more than their `usage`."""
+    inner = [item if isinstance(item, AgentResponse) else work_done(item) for item in passage.outcomes]
+    charges = tuple(dict.fromkeys([charge for item in (*inner, response) for charge in item.charges]))
+    if excess(total_usage(charges), response.usage) == NO_USAGE:
+        response = response.replace(charges=charges)
+    return response.replace(author=inner[-1].author) if inner and not response.author else response
 
 
 class ChatMiddlewareLayer:

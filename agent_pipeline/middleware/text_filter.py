@@ -90,6 +90,9 @@ class _Rewriter:
         ends_text = update.part is END_OF_TEXT or isinstance(update.part, ToolCall | ToolResult)
         if isinstance(update.part, Progress):
             update = replace(update, part=Progress(self._regex.sub(self._expand, update.part.text)))
+        elif isinstance(result := update.part, ToolResult) and any(self._origin):  # It may be an inner agent's answer.
+            if (text := self._regex.sub(self._expand, result.text)) != result.text:
+                update = replace(update, part=ToolResult(result.call_id, text, result.is_error))
         elif isinstance(update.part, Text) and not ends_text:
             self._buffer += update.part.text
             await self._release(len(self._buffer) - self._max_length)

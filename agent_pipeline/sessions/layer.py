@@ -9,6 +9,7 @@ from typing import Any
 
 from ..contracts.contexts import AgentContext
 from ..contracts.protocols import SupportsAgentRespond
+from ..handles.gate import DecisionGate
 from ..handles.meter import Meter
 from ..handles.run import Run
 from ..handles.session import HeldSession
@@ -119,6 +120,7 @@ class SessionLayer:
             marked = session.marks()  # The tool loop checks these by their tools, which know more than a schema.
             own = [PendingCall(c.id, c.name, {}, is_question=c.is_question) if c.id in marked else c for c in pending]
             check_decisions({key: value for key, value in decisions.items() if key not in session.handed_on}, own)
+        session.gate = DecisionGate(decisions.values())
         ids = {call.id for call in pending}
         fitting = {key: value for key, value in decisions.items() if key in ids}
         if fitting:

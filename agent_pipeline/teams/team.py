@@ -19,7 +19,8 @@ class Team(BaseAgent):
         name: Names the team in telemetry and as a tool.
         description: Tells another agent what the team is for.
         middleware: Runs once per run, around all the members.
-        limits: For the whole run. By default, the members may make 50 model calls together.
+        limits: For the whole run. By default, the members may make 50 model calls together. Each member keeps its
+            own `result_chars`.
         history: Keeps the team's sessions, in place of the members' own. In memory by default.
     """
 
@@ -81,7 +82,7 @@ class _RawTeam:
             attach_work(error, run.response().replace(author=name))  # With the steps of the members before this one.
             raise
         run.cite(response.sources)
-        run.add_usage(response)
+        lent.settle_usage(response)
         return response
 
     async def aclose(self) -> None:

@@ -90,7 +90,7 @@ def _return_type(function: Callable[..., Any]) -> Any:
 
 def tool_value(tool: Tool, result: ToolResult) -> Any:
     """What the tool returned."""
-    annotation = Any
+    annotation = getattr(tool, "output_type", None) or Any  # An agent used as a tool has one.
     if isinstance(tool, FunctionTool):
         annotation = (_return_type if isinstance(tool.function, Hashable) else _return_type.__wrapped__)(tool.function)
     if not isinstance(result.content, str):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -82,6 +82,8 @@ async def call_tool(tool: Tool, arguments: dict[str, Any], context: ToolContext,
     assert context.invoker is not None
     result = await context.invoker.call(tool, arguments, context, key=key)
     if result.is_error:
+        if tool.resumable and context.run:  # An agent within the tool may have stopped at the workflow's own limit.
+            context.run.meter.check()
         raise ToolError(result.text)
     return tool_value(tool, result)
 
@@ -97,11 +99,14 @@ async def ask_person(question: str, answer_type: Any, context: ToolContext, key:
         raise Suspended([call])
     saved = steps.notes.get("decision") or decision_to_dict(context.decisions[key])
     decision = decision_from_dict(saved)
-    try:
-        value = typed(decision.value, answer_type) if isinstance(decision, Answer) else None
-    except ValidationError as error:
-        raise DecisionError(f"The decision on {key!r} does not fit ask: {problems_in(error)}") from None
-    if "decision" not in steps.notes:
+    is_new = "decision" not in steps.notes
+    with steps.root.gate.checking(decision) if is_new else nullcontext():
+        try:
+            value = typed(decision.value, answer_type) if isinstance(decision, Answer) else None
+        except ValidationError as error:
+            raise DecisionError(f"The decision on {key!r} does not fit ask: {problems_in(error)}") from None
+    if is_new:
+        await steps.root.gate.passed()
         await steps.save_notes(decision=saved)
     if isinstance(decision, Refuse):
         raise ToolError(refusal(call, decision.reason).text)

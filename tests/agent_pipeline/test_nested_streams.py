@@ -120,3 +120,9 @@ async def test_partial_output_grows_as_plain_values(answer):
         ["a b"],
         ["a b", "c"],
     ]
+
+
+async def test_a_filter_rewrites_an_inner_agents_answer_where_it_comes_as_a_nested_result():
+    updates = await heard(office(middleware=[text_filter("copy", "[hidden]")]), nested=True)
+    results = [u.part.text for u in updates if u.path and isinstance(u.part, ToolResult) and u.part.call_id == "s"]
+    assert results == ["[hidden]", "[hidden]"]

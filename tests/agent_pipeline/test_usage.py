@@ -17,6 +17,7 @@ from agent_pipeline import (
     ModelError,
     Prices,
     SQLiteIndex,
+    Team,
     ToolCall,
     Usage,
     live,
@@ -138,3 +139,29 @@ async def test_a_kind_of_agent_that_names_no_model_has_usage_and_no_cost():
 def test_a_wrong_amount_is_named(make):
     with pytest.raises(ValueError, match="number of dollars"):
         make()
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+@pytest.mark.parametrize("place", ["alone", "tool", "team"])
+async def test_a_response_that_a_middleware_builds_anew_is_counted_once_under_its_model(place, tries):
+    @live
+    async def rebuild(ctx, call_next):
+        responses = [await call_next(ctx) for _ in range(tries)]
+        return AgentResponse(responses[-1].messages, usage=sum((each.usage for each in responses), Usage(5, 0)))
+
+    agent = inner = Agent(model("small", "Done.", prices=DOLLAR_A_TOKEN), name="inner", middleware=[rebuild])
+    if place == "tool":
+        agent = Agent(model("large", ASK, "Done.", prices=Prices(0, 0)), name="inner", tools=[inner.as_tool()])
+    response = await (Team([inner]) if place == "team" else agent).run("go")
+    assert response.usage_by_model["small"] == Usage(10 * tries + 5, 0)
+    assert (response.cost, response.author) == (10 * tries + 5, "inner")
+
+
+async def test_a_response_that_an_override_of_run_builds_anew_is_counted_once():
+    class Terse(Agent):
+        async def run(self, input, **kwargs):
+            return AgentResponse([Message("assistant", "Ok.")], usage=(await super().run(input, **kwargs)).usage)
+
+    inner = Terse(model("small", "Done."), name="inner")
+    response = await Agent(model("large", ASK, "Done."), tools=[inner.as_tool()]).run("go")
+    assert response.usage_by_model == {"large": Usage(20, 0), "small": Usage(10, 0)}

@@ -469,3 +469,16 @@ async def test_a_flow_ends_with_its_run_and_a_workflow_needs_an_async_function()
     for function in (lambda flow, text: "", echo, None):
         with pytest.raises(TypeError, match="async def"):
             Workflow(function)
+
+
+async def test_an_agent_called_as_a_tool_gives_its_typed_output_and_stops_at_the_workflows_limit():
+    days = []
+
+    async def plan(flow, text):
+        planner = agent("planner", '"2030-01-02"', repeat=True).as_tool(output_type=date)
+        for week in "12":
+            days.append(await flow.call(planner, input=week))
+
+    with pytest.raises(LimitError):
+        await Workflow(plan, limits=Limits(tokens=1)).run("go")
+    assert days == [date(2030, 1, 2)]

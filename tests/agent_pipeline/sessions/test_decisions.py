@@ -1,5 +1,6 @@
 import asyncio
 import multiprocessing
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -16,6 +17,7 @@ from agent_pipeline import (
     ToolCall,
     ToolError,
     ToolResult,
+    Workflow,
     tool,
 )
 from agent_pipeline.testing import ScriptedClient
@@ -207,3 +209,33 @@ async def test_21_each_answer_reaches_its_asker_once(address, spawn):
     assert sorted(numbers) == list(range(100))
     async with agent.stream_resume("s") as stream:
         assert "".join([update.text async for update in stream]).split() == [str(n * n) for n in range(100)]
+
+
+@pytest.mark.parametrize("outer", ["agent", "workflow"])
+@pytest.mark.parametrize("wrong", range(4))
+async def test_an_answer_that_only_a_validator_refuses_spends_no_decision_at_any_depth(store, pay, paid, outer, wrong):
+    def asker(name, *within):
+        calls = [SEAT, PAY, replace(PAY, id="tip"), *[ToolCall(a.name, a.name, {"input": "go"}) for a in within]]
+        return {"client": calling(*calls), "name": name, "tools": [choose_seat, pay, *[a.as_tool() for a in within]]}
+
+    async def review(flow, text):
+        steps = flow.ask("Seat?", Seat), flow.call(choose_seat, flight="SK1"), flow.call(pay, euros=1)
+        return len(await flow.gather(*steps, flow.run(Agent(**asker("deep")), "go")))
+
+    async def top(flow, text):
+        return await flow.gather(flow.ask("Seat?", Seat), flow.run(Workflow(review), "go"))
+
+    agent = Workflow(top, history=store)
+    if outer == "agent":
+        agent = Agent(**asker("top", Workflow(review)), context_providers=[store])
+    pending = (await agent.run("go", session="s")).pending
+    decisions = {call.id: Answer({"row": 1}) if call.is_question else not call.id.endswith("tip") for call in pending}
+    questions = [call.id for call in pending if call.is_question]
+
+    with pytest.raises(SessionError, match="no row 13"):
+        await agent.resume("s", decisions | {questions[wrong]: Answer({"row": 13})})
+    assert not paid
+    assert sorted(call.id for call in await agent.pending("s")) == sorted(decisions)
+    assert len((await agent.resume("s")).pending) == len(decisions) and not paid
+    assert (await agent.resume("s", decisions)).status == "completed"
+    assert len(paid) == list(decisions.values()).count(True)

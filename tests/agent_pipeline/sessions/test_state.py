@@ -201,3 +201,29 @@ async def test_20_each_finished_call_counts_once_after_a_kill(address, spawn, st
     assert [f"c{number}" for number in (await agent.get_state("s")).get("numbers", [])] == finished
     await agent.resume("s")
     assert sorted((await agent.get_state("s"))["numbers"]) == list(range(100))
+
+
+async def test_an_update_is_not_applied_again_while_the_value_is_unchanged(store):
+    def add_all(context: ToolContext):
+        for item in ("lamp", "desk"):
+            context.state.update("cart", lambda items: [*items, item], default=[])  # noqa: B023
+
+    agent = Agent(calling(ToolCall("1", "add_all", {})), tools=[add_all], context_providers=[store])
+    await agent.run("buy", session="s")
+    assert await agent.get_state("s") == {"cart": ["lamp", "desk"]}
+
+
+async def test_an_update_that_fails_on_a_newer_value_fails_its_call_and_not_the_run():
+    def one_less(stock):
+        if not stock:
+            raise ToolError("Sold out.")
+        return stock - 1
+
+    async def take(is_slow: bool, context: ToolContext):
+        context.state.update("stock", one_less, default=1)
+        await asyncio.sleep(0.01 if is_slow else 0)
+        return "Taken."
+
+    agent = Agent(calling(*[ToolCall(str(slow), "take", {"is_slow": slow}) for slow in (False, True)]), tools=[take])
+    assert (await agent.run("buy", session="s")).text == "Taken. Sold out."
+    assert await agent.get_state("s") == {"stock": 0}
