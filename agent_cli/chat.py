@@ -122,7 +122,7 @@ def chat(
 
 
 def _with_piped(prompt: str, files: list[Media]) -> tuple[str, list[Media]]:
-    """The piped text comes before the prompt, where a long text does least to make a model forget the question."""
+    """The piped text goes before the prompt, so that a long text does not make the model forget the question."""
     if prompt == "-":
         prompt, data = "", standard_input.read_to_end()
     else:
@@ -139,7 +139,7 @@ def _with_piped(prompt: str, files: list[Media]) -> tuple[str, list[Media]]:
 
 
 def _answer_each_line(take_turn: TakeTurn, files: Sequence[Media]) -> None:
-    for number, line in enumerate(filter(str.strip, sys.stdin or ())):
+    for number, line in enumerate(filter(str.strip, sys.stdin)):
         if number == 1:
             terminal.note("Each piped line is a turn. To send them as one text, give a prompt, or - for none.")
         take_turn(line.strip(), () if number else files)

@@ -5,6 +5,7 @@ This file imports only click, so that `--help` is quick. The rest is imported wh
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import UserDict
 from importlib import import_module
@@ -71,6 +72,8 @@ def program(debug: bool) -> None:
 
 def main() -> None:
     """The entry point of `agent-pipeline`."""
+    if sys.stdin is None:  # The caller has closed it, as with `<&-`.
+        sys.stdin = open(os.devnull)  # noqa: SIM115
     try:
         sys.exit(program(prog_name="agent-pipeline", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

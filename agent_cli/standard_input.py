@@ -20,7 +20,7 @@ _LONGEST_SILENCE_SECONDS = 5
 
 
 def is_piped() -> bool:
-    return sys.stdin is not None and not sys.stdin.isatty()
+    return not sys.stdin.isatty()
 
 
 def read_to_end() -> bytes:

@@ -56,6 +56,16 @@ def test_standard_input_that_stays_open_is_waited_for_only_on_request(start, mod
     assert "at last" in str(sent(model))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"), [(["Hi"], 0, "ok"), (["-"], 2, "holds no text"), ([], 0, "")]
+)
+def test_closed_standard_input_counts_as_empty(command, environment, model, arguments, status, words):
+    model.always = "ok"
+    closed = ["sh", "-c", '"$@" <&-', "sh", command, *CHAT, *arguments]
+    done = subprocess.run(closed, env=environment, capture_output=True, text=True)
+    assert (done.returncode, words in done.stdout + done.stderr) == (status, True), done.stderr
+
+
 def test_too_much_input_is_refused(start, model):
     process = start("Summarise")
     assert b"more than 100 MB" in process.communicate(b"y\n" * 53_000_000)[1]
