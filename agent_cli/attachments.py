@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from agent_pipeline import Audio, File, Image, Media
+from agent_pipeline import File, Image, Media
+from agent_pipeline.kit import as_media
 
 from . import standard_input, terminal
 
@@ -15,9 +16,9 @@ from . import standard_input, terminal
 def attachment(source: str) -> Media:
     """`source` is a path, a URL that the vendor fetches, or `-` for standard input."""
     if source.startswith(("http://", "https://")):
-        media_type = File.from_url(source).media_type
+        media = as_media(None, "", url=source)
         # An address that does not tell its type is most often a picture's.
-        return (Image if media_type == "application/octet-stream" else _kind(media_type)).from_url(source)
+        return Image.from_url(source) if media.media_type == "application/octet-stream" else media
     if source == "-":
         return _media(standard_input.read_to_end(), "stdin")
     path = Path(source).expanduser()
@@ -34,10 +35,7 @@ def attachment(source: str) -> Media:
 
 def text_or_media(data: bytes, name: str) -> str | Media:
     text = _text_in(data, name)
-    if text is not None:
-        return text
-    media_type = File(data, name=name).media_type
-    return _kind(media_type)(data, media_type, name=name)
+    return as_media(data, "", name=name) if text is None else text
 
 
 def _media(data: bytes, name: str) -> Media:
@@ -49,10 +47,6 @@ def _media(data: bytes, name: str) -> Media:
     media_type = File(b"", name=name).media_type
     is_textual = media_type.startswith("text/") or media_type in ("application/json", "application/xml")
     return File(content.encode(), media_type if is_textual else "text/plain", name=name)
-
-
-def _kind(media_type: str) -> type[Media]:
-    return {"image": Image, "audio": Audio}.get(media_type.partition("/")[0], File)
 
 
 def _text_in(data: bytes, name: str) -> str | None:

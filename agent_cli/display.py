@@ -50,15 +50,14 @@ class TurnDisplay:
             self._call_or_result(part)
 
     def add_inner(self, part: Part | Progress) -> None:
-        """From within a call, such as the calls that code makes. An inner agent's text is not the answer."""
+        """Show the calls within a call, such as those that code makes. An inner agent's text is not the answer."""
         self._call_or_result(part, margin="  ")
 
     def _call_or_result(self, part: Part | Progress, margin: str = "") -> None:
         if isinstance(part, ToolCall):
-            self._line(f"→ {part.name} {terminal.as_json(part.arguments)}", "cyan", margin)
+            self._line(terminal.tool_line(part), "cyan", margin)
         elif isinstance(part, ToolResult):
-            kinds = (item.text if isinstance(item, Text) else repr(item) for item in part.parts)
-            self._line(f"← {' '.join(kinds)}", "red" if part.is_error else "dim", margin)
+            self._line(terminal.tool_line(part), "red" if part.is_error else "dim", margin)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Only the end of the text so far, since what has scrolled off the screen cannot be redrawn."""
@@ -98,7 +97,7 @@ def _code_in(call: ToolCall) -> str:
 
 
 def _disarm(tokens: list[Token]) -> None:
-    """The parser decodes entities, and the percent escapes of a link, and so brings controls back."""
+    """Make the text harmless again: decoding entities and a link's escapes can bring control characters back."""
     for token in tokens:
         token.content = terminal.harmless(token.content)
         _disarm(token.children or [])

@@ -49,7 +49,7 @@ def talk(
                     files = [*files, attachment(_unquoted(source.strip()))]
                     terminal.note(f"{files[-1]!r} goes with your next message.")
                 case _:
-                    sent, files = files, ()  # Kept, a file that the model refuses would make every turn fail.
+                    sent, files = files, ()  # If it stayed, a file that the model refuses would fail every turn.
                     responses.append(take_turn(entry, sent))
 
 

@@ -58,7 +58,7 @@ def read_answer(question: str) -> str:
 
 
 def _read_entry(prompt: str) -> str:
-    """Where a paste is not marked as one, it shows by more text right behind the end of a line."""
+    """Some terminals do not mark a paste. It is then recognised by more text right after the end of a line."""
     with _prompting_on_the_terminal():
         lines = [input(prompt)]
         with suppress(EOFError):

@@ -37,7 +37,7 @@ _CHOICES = (
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@terminal.json_flag
 def models(as_json: bool) -> None:
     """List the vendors of models, and which of their keys are set.
 
@@ -54,7 +54,7 @@ def models(as_json: bool) -> None:
     ]
     default, reason = _default() or (None, "")
     if as_json:
-        terminal.write(terminal.as_json({"default": default, "vendors": vendors}, indent=2))
+        terminal.write_json({"default": default, "vendors": vendors})
         return
     terminal.table(("Model", "Key", "Variable"), [(_example(prefix), *_key_status(prefix)) for prefix in _prefixes()])
     terminal.note(f"The default is {default}, since {reason}." if default else f"No default. {_VARIABLE} sets one.")
@@ -81,7 +81,7 @@ def _default() -> tuple[str, str] | None:
     """The model, and the reason for it."""
     if model := _value(_VARIABLE):
         return model, f"{_VARIABLE} names it"
-    # Before any key: what someone has been telling a local model must not go to a vendor unasked.
+    # A local model comes before any key, so that someone who uses one is not switched to a vendor unasked.
     if _is_local_model_downloaded():
         return "local:", "it is downloaded"
     for prefix in _USUAL_MODELS:

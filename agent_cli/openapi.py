@@ -20,7 +20,6 @@ from . import terminal
 from .apis import Apis, api_flags, report_warnings
 
 _source = click.argument("openapi", metavar="SOURCE")
-_json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -36,7 +35,7 @@ def _plugin(apis: Apis) -> OpenAPIPlugin:
 @openapi.command("list")
 @_source
 @api_flags
-@_json_flag
+@terminal.json_flag
 def list_tools(apis: Apis, as_json: bool) -> None:
     """List the tools."""
     plugin = _plugin(apis)
@@ -45,7 +44,7 @@ def list_tools(apis: Apis, as_json: bool) -> None:
         for t in plugin.tools
     ]
     if as_json:
-        terminal.write(terminal.as_json(rows, indent=2))
+        terminal.write_json(rows)
     elif terminal.out.is_terminal:
         terminal.table(("Operation", "Request", "Summary"), [(r["id"], r["route"], r["summary"][:200]) for r in rows])
     else:
@@ -65,7 +64,7 @@ def show(apis: Apis, operation: str) -> None:
     """Print a tool's name, description and schema. OPERATION is its id, its name or "METHOD /path"."""
     tool = (plugin := _plugin(apis)).tool(operation)
     definition = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    terminal.write(terminal.as_json(definition, indent=2))
+    terminal.write_json(definition)
     report_warnings(plugin)
 
 
@@ -107,14 +106,14 @@ def call(
 
 
 async def _all_records(tool: OpenAPITool, values: dict[str, Any]) -> list[Any]:
-    """Not by `_all_pages`, whose time limit is for all pages together."""
+    """This avoids `_all_pages`, whose time limit is for all pages together."""
     return [record async for record in tool.items(values)]
 
 
 @openapi.command()
 @_source
 @api_flags
-@_json_flag
+@terminal.json_flag
 @click.option("--strict", is_flag=True, help="Exit with 1 if anything is found.")
 def lint(apis: Apis, as_json: bool, strict: bool) -> None:
     """Report what makes a document hard for a model, and what was skipped or mended."""
@@ -122,9 +121,7 @@ def lint(apis: Apis, as_json: bool, strict: bool) -> None:
     with terminal.working("Building the tools"):
         findings = lint_openapi(plugin)
     if as_json:
-        terminal.write(
-            terminal.as_json({"findings": list(map(asdict, findings)), "warnings": plugin.warnings}, indent=2)
-        )
+        terminal.write_json({"findings": list(map(asdict, findings)), "warnings": plugin.warnings})
     else:
         for line in (*plugin.warnings, *findings):
             terminal.write(terminal.one_line(str(line)))

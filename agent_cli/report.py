@@ -14,7 +14,7 @@ from .documents import source_name
 
 def print_response(response: AgentResponse, session: str | None, *, as_json: bool, was_shown: bool) -> None:
     if as_json:
-        terminal.write(terminal.as_json(_as_dict(response, session), indent=2))
+        terminal.write_json(_as_dict(response, session))
     elif not was_shown:
         terminal.write(response.text)
     if sources := dict.fromkeys(map(source_name, response.sources)):

@@ -34,7 +34,7 @@ def behind_search(tools: Sequence[OpenAPITool]) -> list[Tool]:
         """
         if name not in by_name:
             raise ToolError(f"There is no tool named {name!r}. Search with find_tools.")
-        # As the model's own call, so that the result says when there are more pages.
+        # Call it as a model would, so that the result says when there are more pages.
         call = ToolCall(context.idempotency_key, name, arguments or {})
         return await by_name[name].invoke(arguments or {}, context.replace(call=call, run=None))
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from agent_providers.web import ChatServer
 
 _LOOPBACK = "127.0.0.1"
+_port_flag = click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one."
+)
 
 
 @click.group()
@@ -72,7 +75,7 @@ def mcp(apis: Apis, yes: bool, ask: bool, max_tools: int, port: int | None, host
             behind_search(tools) if is_large else tools,
             name=plugins[0].name,
             approve="ask" if ask else None,
-            authenticate=_checking(token),
+            authenticate=_token_check(token),
         )
         await (server.serve_stdio() if port is None else _listen(server, host, port, token))
 
@@ -81,39 +84,36 @@ def mcp(apis: Apis, yes: bool, ask: bool, max_tools: int, port: int | None, host
 
 @serve.command()
 @agent_flags
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
+@_port_flag
 @_server_flags
 def a2a(assembly: Assembly, port: int, host: str, token: str | None) -> None:
     """Serve an agent over A2A. Its callers are asked before a request that changes something."""
     from agent_providers.a2a import A2AServer
 
-    async def run() -> None:
-        authenticate = _checking(token)
-        async with AsyncExitStack() as resources:
-            agent = await assembly.build(resources, stored=False)
-            await _listen(A2AServer(agent, authenticate=authenticate), host, port, token)
-
-    asyncio.run(run())
+    asyncio.run(_serve_agent(A2AServer, assembly, host, port, token, stored=False))
 
 
 @serve.command()
 @agent_flags
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
+@_port_flag
 @_server_flags
 def web(assembly: Assembly, port: int, host: str, token: str | None) -> None:
     """Serve an agent as a chat page, and to AG-UI and AI SDK front ends."""
     from agent_providers.web import ChatServer
 
-    async def run() -> None:
-        authenticate = _checking(token)
-        async with AsyncExitStack() as resources:
-            agent = await assembly.build(resources, stored=True)
-            await _listen(ChatServer(agent, authenticate=authenticate), host, port, token)
-
-    asyncio.run(run())
+    asyncio.run(_serve_agent(ChatServer, assembly, host, port, token, stored=True))
 
 
-def _checking(variable: str | None) -> Callable[[str], str | None] | None:
+async def _serve_agent(
+    kind: type[A2AServer | ChatServer], assembly: Assembly, host: str, port: int, token: str | None, *, stored: bool
+) -> None:
+    authenticate = _token_check(token)
+    async with AsyncExitStack() as resources:
+        agent = await assembly.build(resources, stored=stored)
+        await _listen(kind(agent, authenticate=authenticate), host, port, token)
+
+
+def _token_check(variable: str | None) -> Callable[[str], str | None] | None:
     if variable is None:
         return None
     expected = secret_in(variable, "--token").encode()

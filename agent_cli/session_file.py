@@ -90,10 +90,9 @@ class SessionFile:
                 await self.history.replace_record(session, key, record)
 
     async def _rows(self, statement: str, **values: Any) -> list[Any]:
-        # Asking the history first refuses a file that is damaged, or of a newer format.
         if not self.path.exists():
             return []
-        await self.history.list_sessions(limit=1)
+        await self.history.list_sessions(limit=1)  # This refuses a file that is damaged, or of a newer format.
         with closing(sqlite3.connect(self.path)) as connection:
             return connection.execute(statement, values).fetchall()
 

@@ -23,7 +23,6 @@ _store_flag = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The SQLite file, in place of the command's own.",
 )
-_json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def complete_session(ctx: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
@@ -40,7 +39,7 @@ def sessions() -> None:
 @sessions.command("list")
 @click.option("--limit", "-n", type=click.IntRange(1), metavar="N", help="Only the newest N.")
 @_store_flag
-@_json_flag
+@terminal.json_flag
 def list_sessions(limit: int | None, store: Path | None, as_json: bool) -> None:
     """List the conversations, with the newest first."""
 
@@ -57,7 +56,7 @@ def list_sessions(limit: int | None, store: Path | None, as_json: bool) -> None:
 
     rows = _with_file(store, describe)
     if as_json:
-        terminal.write(terminal.as_json(rows, indent=2))
+        terminal.write_json(rows)
     elif rows:
         cells = [(r["session"], r["updated"][:16].replace("T", " "), r["model"] or "", r["opening"]) for r in rows]
         terminal.table(("Session", "Last used", "Model", "Begins with"), cells)
@@ -68,7 +67,7 @@ def list_sessions(limit: int | None, store: Path | None, as_json: bool) -> None:
 @sessions.command()
 @click.argument("name", required=False, shell_complete=complete_session)
 @_store_flag
-@_json_flag
+@terminal.json_flag
 def show(name: str | None, store: Path | None, as_json: bool) -> None:
     """Print a conversation, by default the last one."""
 

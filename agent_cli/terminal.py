@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import click
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -18,8 +19,9 @@ from agent_pipeline import AgentError, Media, ToolCall, ToolResult
 
 out = Console(markup=False, emoji=False, highlight=False)
 aside = Console(stderr=True, markup=False, emoji=False, highlight=False)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
-# Controls but tab and newline, marks that reorder text, and halves of surrogate pairs.
+# Control characters other than tab and newline, marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -39,6 +41,10 @@ def as_json(value: object, indent: int | None = None) -> str:
 def write(text: str) -> None:
     """A result, on standard output and exactly as it is."""
     print(harmless(text), flush=True)
+
+
+def write_json(value: object) -> None:
+    write(as_json(value, indent=2))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,4 +1,4 @@
-"""`--trace`: the least of a tracer that can draw a tree, so that the plain install needs no OpenTelemetry SDK."""
+"""`--trace`: a tracer just large enough to draw a tree, so that the plain install needs no OpenTelemetry SDK."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from agent_pipeline.kit import SCOPE
 from . import terminal
 
 
-class _Span(trace.NonRecordingSpan):
+class _TimedSpan(trace.NonRecordingSpan):
     def __init__(self, name: str) -> None:
         super().__init__(trace.INVALID_SPAN_CONTEXT)
         self.name = name
-        self.children: list[_Span] = []
+        self.children: list[_TimedSpan] = []
         self._attributes: dict[str, Any] = {}
         self._start = self._end = time.perf_counter()
 
@@ -43,7 +43,7 @@ class _Span(trace.NonRecordingSpan):
 
 class Trace(trace.TracerProvider, trace.NoOpTracer):
     def __init__(self) -> None:
-        self._roots: list[_Span] = []
+        self._roots: list[_TimedSpan] = []
 
     @classmethod
     def start(cls) -> Self:
@@ -54,8 +54,8 @@ class Trace(trace.TracerProvider, trace.NoOpTracer):
         return self if instrumenting_module_name == SCOPE else trace.NoOpTracer()
 
     def start_span(self, name: str, *args: Any, **kwargs: Any) -> trace.Span:
-        span, parent = _Span(name), trace.get_current_span()
-        (parent.children if isinstance(parent, _Span) else self._roots).append(span)
+        span, parent = _TimedSpan(name), trace.get_current_span()
+        (parent.children if isinstance(parent, _TimedSpan) else self._roots).append(span)
         return span
 
     def print(self) -> None:

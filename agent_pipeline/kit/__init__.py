@@ -28,6 +28,7 @@ from ..values.responses import END_OF_TEXT
 from .extras import needs_extra
 from .hosted_tools import HostedTool
 from .masking import Secrets
+from .media import as_media
 from .tokens import estimate_tokens
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "all_or_none",
     "as_client",
     "as_json",
+    "as_media",
     "as_messages",
     "as_tools",
     "at_fork",

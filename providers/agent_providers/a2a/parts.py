@@ -10,8 +10,9 @@ from a2a import types
 from google.protobuf.json_format import MessageToDict
 
 from agent_pipeline import Media, Text
+from agent_pipeline.kit import as_media
 
-from ..remote.content import as_media, encodable
+from ..remote.content import encodable
 
 IS_INTERIM = "agent_pipeline.interim"
 """In an artifact's metadata: it was said on the way to a tool call, and is not the answer."""

@@ -63,13 +63,13 @@ class MessagesClient(HttpChatClient):
         schema = None
         if (output := ctx.output_format) and not (schema := answer_schema(output) if self.takes_schema(ctx) else None):
             system = asking_for(output.schema, system)
+        output_config = present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})
         fields: Json = {
             "model": self.model,
             "max_tokens": options.max_output_tokens or DEFAULT_MAX_TOKENS,  # The API insists on a limit.
             "stream": True if ctx.emit else None,
             "thinking": thinking,
-            "output_config": present(effort=effort, format=schema and {"type": "json_schema", "schema": schema})
-            or None,
+            "output_config": output_config or None,
             "tool_choice": _tool_choice(options.tool_choice) if ctx.tools else None,
             "container": self._container(ctx) if hosted else None,
             "cache_control": self._cache,
@@ -79,10 +79,10 @@ class MessagesClient(HttpChatClient):
             fields["system"] = [{"type": "text", "text": system, "cache_control": self._cache}]
         if options.temperature is not None and not thinking:
             fields["temperature"] = min(options.temperature, 1)
-        path = self.address(fields, turns)
+        path = self._path_for(fields, turns)
         return path, json_body(fields, options.extra, tools=tools + hosted, messages=[by_role(turns, OPENINGS)])
 
-    def address(self, fields: Json, turns: list[EncodedMessage]) -> str:
+    def _path_for(self, fields: Json, turns: list[EncodedMessage]) -> str:
         """The path of the request. A platform that wants the fields or the messages otherwise changes them here."""
         return "v1/messages"
 

@@ -121,7 +121,7 @@ def _part(block: Json, text: str) -> Part:
     match block["type"]:
         case "text":
             cited = block.get("citations") or ()
-            # The others point at a document by its place in the request, which may change.
+            # Only web citations are sent back. Others name a document by its place in the request, which may change.
             of_the_web = [item for item in cited if item.get("type") == "web_search_result_location"]
             return Text(text, {"citations": of_the_web} if of_the_web else None, tuple(map(_citation, cited)))
         case "thinking":  # It has no signature where the answer was cut off, and cannot go back then.

@@ -20,6 +20,6 @@ def input_schema(tool: Tool, argument_name: Callable[[str], str]) -> Json:
 
 @lru_cache(256)
 def answer_schema(output: OutputFormat) -> Json | None:
-    """`None` if it cannot be enforced."""
+    """The schema in the form that Claude enforces, or `None` if it has no such form."""
     schema = strict_schema(output.schema, frozenset(), require_all=False)
     return schema if schema and not recursive_references(schema) else None

@@ -71,7 +71,7 @@ def _endpoint(settings: AzureSettings) -> Endpoint:
 
 
 def _v1_url(address: str) -> str:
-    """The portal also shows addresses that go on to one deployment and one dated version of the API."""
+    """The resource's v1 address. The portal also shows longer ones, with a deployment and a dated API version."""
     url = httpx.URL(address.strip())
     root = re.sub(r"(?<!/projects)/openai(/.*)?$", "", url.path.rstrip("/"))
     return str(url.copy_remove_param("api-version").copy_with(path=f"{root}/openai/v1"))

@@ -47,7 +47,7 @@ class EventStreamDecoder:
         return []
 
 
-@lru_cache(16)  # All events of one type have the same.
+@lru_cache(16)  # All events of one type have the same headers.
 def _headers(data: bytes) -> dict[str, str]:
     try:
         return dict(EventStreamHeaderParser().parse(data))

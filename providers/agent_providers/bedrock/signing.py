@@ -16,7 +16,7 @@ from agent_pipeline.kit import take_turn
 
 
 class AwsAccount:
-    """Who asks. `session` is of botocore or of boto3, and by default botocore's for `profile`."""
+    """The AWS credentials and region. They come from a `session` of botocore or boto3, or else from `profile`."""
 
     def __init__(self, session: Any, profile: str | None, region: str | None) -> None:
         if session is not None and (profile or not hasattr(session, "get_credentials")):

@@ -9,9 +9,9 @@ from typing import Any
 from microsoft_agents.activity import Activity
 
 from agent_pipeline import File, Media, Message
+from agent_pipeline.kit import as_media
 from agent_pipeline.kit.vendor import as_url
 
-from ..remote.content import as_media
 from ..remote.remote_turn import RemoteTurn
 
 

@@ -32,7 +32,7 @@ _GEMINI = Vendor("Gemini", "https://generativelanguage.googleapis.com", "GEMINI"
 _TOOL_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192}
 _LARGEST_BUDGET = 24_576
-_SMALLEST_BUDGET = 128  # Of the models that always think.
+_SMALLEST_BUDGET = 128  # For the models that cannot stop thinking.
 _LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
 
 
@@ -65,11 +65,11 @@ _MODELS: list[tuple[str, Mapping[str, Any]]] = [
 
 
 class ContentClient(HttpChatClient):
-    """A subclass sets `model_path`, to which the name of the method is added."""
+    """A subclass sets `_model_path`, to which the name of the method is added."""
 
     reader_class = ContentReader
     abilities: GeminiAbilities
-    model_path: str
+    _model_path: str
 
     def __init__(self, model: str, endpoint: Endpoint, api: str) -> None:
         super().__init__(model, endpoint, api, RULES, GeminiAbilities().for_model(str(model), _MODELS))
@@ -103,7 +103,7 @@ class ContentClient(HttpChatClient):
         tools += [] if options.tool_choice == "none" else hosted
         method = "streamGenerateContent?alt=sse" if ctx.emit else "generateContent"
         contents = [by_role(turns, OPENINGS)]
-        return f"{self.model_path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
+        return f"{self._model_path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
 
     def hosted_tool(self, tool: HostedTool) -> Json:
         if isinstance(tool, WebSearch):
@@ -148,4 +148,4 @@ class GeminiClient(ContentClient):
         super().__init__(model, _GEMINI.endpoint(settings), "gemini")
         collection = "tunedModels" if self.model.startswith("tunedModels/") else "models"
         name = quote(self.model.removeprefix(f"{collection}/"), safe="")
-        self.model_path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"
+        self._model_path = f"{environment('GOOGLE_GENAI_API_VERSION') or 'v1beta'}/{collection}/{name}"

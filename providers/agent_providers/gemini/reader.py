@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from base64 import b64decode
 
-from agent_pipeline import Audio, File, FinishReason, Image, Part, Reasoning, Text, ToolCall, Usage
+from agent_pipeline import FinishReason, Part, Reasoning, Text, ToolCall, Usage
+from agent_pipeline.kit import as_media
 from agent_pipeline.kit.vendor import PARAGRAPH_BREAK, Json, ReportedError, ResponseReader, new_call_id, present
 
 from .grounding import Grounding
@@ -94,6 +95,5 @@ def _whole(part: Json) -> Part:
         signed = present(thoughtSignature=part.get("thoughtSignature")) or None
         return ToolCall(call.get("id") or new_call_id(), call["name"], call.get("args") or {}, signed)
     if (blob := part.get("inlineData")) and not part.get("thought"):
-        kind = {"image": Image, "audio": Audio}.get(blob["mimeType"].partition("/")[0], File)
-        return kind(b64decode(blob["data"], altchars="-_"), blob["mimeType"])
+        return as_media(b64decode(blob["data"], altchars="-_"), blob["mimeType"])
     return Reasoning("", part)  # The work of a tool that the service runs itself.

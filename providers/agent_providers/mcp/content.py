@@ -15,8 +15,9 @@ from pydantic_core import from_json
 from referencing import Registry
 
 from agent_pipeline import Audio, File, Image, Media, Text, Tool, ToolError, ToolResult
+from agent_pipeline.kit import as_media
 
-from ..remote.content import as_media, encodable
+from ..remote.content import encodable
 
 # Where a tool returns no object, the Python SDK and the reference servers wrap its content under one of these.
 WRAPPERS = ({"result"}, {"content"})

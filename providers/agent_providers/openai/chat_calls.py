@@ -40,7 +40,7 @@ class CallAssembler:
         if call and arguments.lstrip().startswith("{") and call.is_whole():
             if _repeats(call, call_id, name, arguments):
                 arguments = name = ""
-            elif call.arguments == ["{}"] and not name:  # That only held the place.
+            elif call.arguments == ["{}"] and not name:  # The empty object was only a placeholder.
                 call.arguments = []
         if call is None or _begins_another(call, call_id, name, arguments):
             self._calls.append(call := _Call(call_id, index))

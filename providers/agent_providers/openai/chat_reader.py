@@ -24,7 +24,7 @@ class ChatReader(ResponseReader):
     """A whole body is read as a stream of one event.
 
     Args:
-        wants_one_answer: Whether further choices are a gateway's way to send the calls of the first, and no rivals.
+        wants_one_answer: Whether the request asked for one choice. Some gateways then send its calls as further ones.
     """
 
     def __init__(self, *, wants_one_answer: bool = True) -> None:

@@ -24,7 +24,7 @@ def function(tool: Tool) -> Json:
 
 
 def citations(annotations: Iterable[Json]) -> tuple[Citation, ...]:
-    """Of web pages and of files. Chat Completions nests the fields under their type, and OpenRouter adds a quote."""
+    """Citations of pages and files. Chat Completions nests the fields under their type. OpenRouter adds a quote."""
     cited = [item.get(item["type"]) or item for item in annotations if str(item.get("type")).endswith("_citation")]
     return tuple(Citation(c.get("url"), c.get("title") or c.get("filename"), c.get("content") or None) for c in cited)
 

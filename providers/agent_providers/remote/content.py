@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from agent_pipeline import AgentContext, Audio, File, Image, Media, Message, Text
-
-
-def as_media(data: bytes | None, media_type: str, *, url: str | None = None, name: str | None = None) -> Media:
-    """An `Image`, `Audio` or `File`, by the media type. The protocols have only one kind of file."""
-    file = File(data, media_type, name=name) if url is None else File.from_url(url, media_type)
-    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
-    return kind(file.data, file.media_type, url=file.url, name=name)
+from agent_pipeline import AgentContext, Media, Message, Text
 
 
 def encodable(text: str) -> str:

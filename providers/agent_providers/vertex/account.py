@@ -18,7 +18,7 @@ _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 class GoogleAccount:
-    """Who asks. Without `credentials`, the application default credentials are looked for at the first request.
+    """Without `credentials`, the application default credentials are looked for at the first request.
 
     Attributes:
         project: The one given, or else that of the credentials once `headers` has been awaited.

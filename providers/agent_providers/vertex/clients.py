@@ -41,7 +41,7 @@ class VertexSettings(ClientSettings, total=False):
 
 
 class _Place:
-    """Where a publisher's models are, and who asks for them."""
+    """The project, location and credentials with which models are reached."""
 
     def __init__(self, settings: VertexSettings) -> None:
         project = settings.pop("project", None) or environment("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
@@ -84,7 +84,7 @@ class VertexGeminiClient(ContentClient):
     """
 
     provider = _PROVIDER
-    model_path = ""
+    _model_path = ""
 
     def __init__(self, model: str, **settings: Unpack[VertexSettings]) -> None:
         self._place = _Place(settings)
@@ -92,8 +92,8 @@ class VertexGeminiClient(ContentClient):
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call."""
-        # The version of Google's SDK. v1 has refused the ids of tool calls.
-        self.model_path = self.model_path or f"v1beta1/{await self._place.path_of('google', self.model)}"
+        # Google's SDK uses v1beta1 too. v1 has refused the ids of tool calls.
+        self._model_path = self._model_path or f"v1beta1/{await self._place.path_of('google', self.model)}"
         return await super().get_response(ctx)
 
 
@@ -101,6 +101,7 @@ class VertexClaudeClient(MessagesClient):
     """Claude on Vertex AI. It takes what `VertexGeminiClient` takes, and `prompt_cache` as `AnthropicClient` does."""
 
     provider = _PROVIDER
+    _model_path = ""
 
     def __init__(
         self, model: str, *, prompt_cache: bool | Literal["5m", "1h"] = False, **settings: Unpack[VertexSettings]
@@ -108,7 +109,6 @@ class VertexClaudeClient(MessagesClient):
         if url := settings.get("base_url") or environment("ANTHROPIC_VERTEX_BASE_URL"):
             settings["base_url"] = url.rstrip("/").removesuffix("/v1")  # Anthropic's SDK takes it with the version.
         self._place = _Place(settings)
-        self._model_path = ""
         super().__init__(model, self._place.endpoint, prompt_cache, "vertex/anthropic", _CLAUDE_RULES)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
@@ -116,7 +116,7 @@ class VertexClaudeClient(MessagesClient):
         self._model_path = self._model_path or f"v1/{await self._place.path_of('anthropic', self.model)}"
         return await super().get_response(ctx)
 
-    def address(self, fields: Json, turns: list[EncodedMessage]) -> str:
+    def _path_for(self, fields: Json, turns: list[EncodedMessage]) -> str:
         fields |= {"model": None, "anthropic_version": "vertex-2023-10-16"}
         if mark := fields.pop("cache_control"):  # Here it must stand in the last block.
             turns[-1] = turns[-1]._replace(items=b'%b,"cache_control":%b}' % (turns[-1].items[:-1], to_json(mark)))

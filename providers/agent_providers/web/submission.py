@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from starlette.exceptions import HTTPException
 
-from agent_pipeline import Answer, Approve, Audio, File, Image, Media, Message, PendingCall, Refuse, Tool, ToolContext
+from agent_pipeline import Answer, Approve, Media, Message, PendingCall, Refuse, Tool, ToolContext
+from agent_pipeline.kit import as_media
 
 from .stored import digest
 from .transcript import Transcript
@@ -111,9 +112,7 @@ def inline_file(url: str, media_type: str | None, name: str | None) -> Media:
     except ValueError:
         raise HTTPException(400, f"The file {name or 'in the message'} is not valid base64.") from None
     media_type = media_type or head.removeprefix("data:")
-    file = File(data, "" if media_type == "application/octet-stream" else media_type, name=name)
-    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
-    return kind(data, file.media_type, name=name)
+    return as_media(data, "" if media_type == "application/octet-stream" else media_type, name=name)
 
 
 class PageTool(Tool):
