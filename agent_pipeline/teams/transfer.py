@@ -27,7 +27,8 @@ class Transfer(Tool):
         """Arguments are ignored, since models like to add a reason."""
         if context.run and context.call and (first := _transfer_before(context.call.id, context.run)):
             raise ToolError(f"Not handed over to {self.member}, because {first} was called first.")
-        return f"{self.member} has taken over, and goes on with the user's request."
+        # The next member reads this. Unless it is addressed, a small model goes on as the one who handed over.
+        return f"You are {self.member}, and the user is now talking to you. Go on with their request."
 
 
 def _transfer_before(call_id: str, run: Run) -> str | None:

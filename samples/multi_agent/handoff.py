@@ -20,7 +20,7 @@ billing = Agent(
     model,
     name="billing",
     description="Handles charges, invoices and refunds.",
-    instructions="You work in billing. Help the customer with your tools.",
+    instructions="You work in billing. If a customer was charged twice, call refund for the order.",
     tools=[refund],
 )
 support = Agent(

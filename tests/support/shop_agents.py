@@ -123,7 +123,7 @@ class _Model(RawChatClient):
         for message in reversed(ctx.messages):
             if message.role != "tool":
                 break
-            results[:0] = [result.text for result in message.tool_results if "has taken over" not in result.text]
+            results[:0] = [result.text for result in message.tool_results if "now talking to you" not in result.text]
         if self._name == "triage":
             return [ToolCall(uuid4().hex, "transfer_to_billing", {})]
         if asked == "fail" or (results and asked.endswith("fail")):
