@@ -20,7 +20,6 @@ from .handles.run import Run, ToolLoop
 from .handles.session import HeldSession
 from .handles.state import State
 from .middleware.layers import AgentMiddlewareLayer, ChatMiddlewareLayer
-from .middleware.text_filter import text_filter
 from .sessions.history import HistoryProvider, StoredSession
 from .sessions.in_memory import InMemoryHistoryProvider
 from .sessions.layer import SessionLayer
@@ -51,10 +50,11 @@ from .values.parts import Audio, Citation, File, Image, Media, Part, Progress, R
 from .values.responses import AgentResponse, ChatResponse, Emit, FinishReason, Update
 from .values.usage import Charge, Prices, Usage
 
-# Imported on first use, so that a program starts without the stores that it does not need.
+# Imported on first use, so that a program starts without the features that it does not need.
 _LAZY = {
     "FolderReport": ".retrieval.folder",
-    "FallbackClient": ".chat.fallback",
+    "FallbackClient": ".add_ons.fallback",
+    "text_filter": ".add_ons.text_filter",
     "SQLiteHistoryProvider": ".stores.sqlite_history",
     "CodeInterpreter": ".kit.hosted_tools",
     "WebSearch": ".kit.hosted_tools",
@@ -71,7 +71,8 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from .chat.fallback import FallbackClient
+    from .add_ons.fallback import FallbackClient
+    from .add_ons.text_filter import text_filter
     from .compaction.provider import Compaction
     from .kit.hosted_tools import CodeInterpreter, WebSearch
     from .retrieval.folder import FolderReport

@@ -281,6 +281,14 @@ class _WrappedAgent(BaseAgent[Any]):
     def history(self) -> HistoryProvider:
         return self._agent.history
 
+    @property
+    def takes_files(self) -> bool:
+        return self._agent.takes_files
+
+    @property
+    def takes_tools(self) -> bool:
+        return getattr(self._agent, "takes_tools", True)
+
     async def pending(self, session: str, *, user: str | None = None) -> Sequence[PendingCall]:
         return await self._agent.pending(session, user=user)
 

@@ -32,7 +32,7 @@ class Summary(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Exchange:
-    """One that `is_pinned` is sent as it is, even where a summary covers it."""
+    """A message and its tool results. One that `is_pinned` is sent as it is, even where a summary covers it."""
 
     messages: list[Message]
     is_pinned: bool = False

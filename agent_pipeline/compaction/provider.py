@@ -73,7 +73,7 @@ class Compaction(ContextProvider, Closing):
         run, ruler = ctx.run or Run(), self._ruler
         summary = self._summaries.get(run) or _stored_summary(run)
         room = ruler.room_left(ctx)
-        is_tail = summary.end <= run.session.start  # It covers nothing that was loaded.
+        is_tail = summary.end <= run.session.start  # The summary covers no message that was loaded.
         if is_tail and ruler.messages(messages := summary.before(ctx.messages)) <= room:
             return ctx.replace(messages=messages)
         if room < _LEAST_ROOM:
@@ -98,7 +98,7 @@ class Compaction(ContextProvider, Closing):
         await close(self._client)
 
     def _trim_old_results(self, messages: list[Message], room: int) -> list[Message]:
-        """The oldest go first. Those that the model has yet to read are spared."""
+        """Trim the oldest results first, and spare those that the model has yet to read."""
         excess = self._ruler.messages(messages) - room
         for index, message in enumerate(messages[: _newest_results(messages)]):
             if excess > 0 and message.role == "tool":
@@ -107,7 +107,7 @@ class Compaction(ContextProvider, Closing):
         return messages
 
     def _trim_newest_results(self, messages: list[Message], room: int) -> list[Message]:
-        """They share the room that is left. What a short one does not need goes to the longer ones."""
+        """The unread results share the room that is left. What a short one does not need goes to the longer ones."""
         ruler, first = self._ruler, _newest_results(messages)
         room -= ruler.messages(messages[:first])
         by_size = sorted(range(first, len(messages)), key=lambda index: ruler.messages([messages[index]]))
@@ -178,7 +178,7 @@ def _stored_summary(run: Run) -> Summary:
 
 
 def _newest_results(messages: Sequence[Message]) -> int:
-    """Where the results begin that the messages end in."""
+    """The index of the first of the tool results at the end of the messages."""
     index = len(messages)
     while index and messages[index - 1].role == "tool":
         index -= 1

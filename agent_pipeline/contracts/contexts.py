@@ -68,7 +68,7 @@ class Context(Generic[Deps]):
     deps: Deps = field(default=cast(Any, None), repr=False)
 
     def _with(self, changes: Mapping[str, Any]) -> Self:
-        # Several times a model call, so not through dataclasses.replace, which would convert every field again.
+        # This runs several times for each model call, and dataclasses.replace would convert every field again.
         copy = object.__new__(type(self))
         fields = copy.__dict__
         fields.update(self.__dict__)

@@ -20,7 +20,7 @@ def at_fork(**hooks: Callable[[], object]) -> None:
 
 
 def this_process() -> tuple[int, int]:
-    """Differs from the value in every ancestor. An id alone would not, since that of a dead process is used again."""
+    """A value that no ancestor of this process has. The pid alone is not enough, since pids are used again."""
     return os.getpid(), _generation
 
 

@@ -61,12 +61,12 @@ def _marked(middleware: M, is_live: bool) -> M:
 
 
 def unmarked(middleware: Callable[..., Any]) -> Callable[..., Any]:
-    """What a mark was put on, which saves a call."""
+    """The middleware without the wrapper that `live` or `buffered` put around it, which saves a call."""
     return _ORIGINALS.get(middleware, middleware) if isinstance(middleware, FunctionType) else middleware
 
 
 def is_live(middleware: Callable[..., Any]) -> bool | None:
-    """`None` where the middleware has no mark."""
+    """Whether the middleware is marked `live` or `buffered`, and `None` if it has no mark."""
     if _MARK in getattr(middleware, "__dict__", ()):
         return bool(vars(middleware)[_MARK])
     # A class's mark is not inherited by a subclass that has a __call__ of its own.

@@ -13,9 +13,9 @@ from ..sessions.in_memory import default_history
 from ..sessions.opening import hold_session, read_session
 from ..sessions.records import conversation_in, record_in
 from ..sessions.turns import take_turn
-from ..telemetry.content import as_json, is_captured_on
+from ..telemetry.content import set_span_content
 from ..telemetry.span import SCOPE, Span
-from ..telemetry.tracing import embeddings_span, is_enabled, operation
+from ..telemetry.tracing import embeddings_span, is_telemetry_enabled, operation
 from ..tools.collection import as_tools, is_toolset
 from ..values.decisions import check_decisions, decision_from_dict, decision_to_dict, refusal, shortest_form
 from ..values.interruptions import attach_work, work_done
@@ -48,7 +48,6 @@ __all__ = [
     "Span",
     "all_or_none",
     "as_client",
-    "as_json",
     "as_media",
     "as_messages",
     "as_tools",
@@ -66,9 +65,8 @@ __all__ = [
     "file_reference",
     "hold_session",
     "is_caller_cancelled",
-    "is_captured_on",
-    "is_enabled",
     "is_live",
+    "is_telemetry_enabled",
     "is_toolset",
     "json_value",
     "last_input",
@@ -78,6 +76,7 @@ __all__ = [
     "read_session",
     "record_in",
     "refusal",
+    "set_span_content",
     "shortest_form",
     "take_turn",
     "this_process",

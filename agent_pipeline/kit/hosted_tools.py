@@ -23,7 +23,7 @@ class HostedTool(Tool):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """None that we know of: the vendor tells the model."""
+        """An empty schema, since the vendor describes the tool to the model."""
         return {"type": "object", "properties": {}}
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:

@@ -21,7 +21,7 @@ from .readers.reading import Reading, check_size
 from .words import storable
 
 logger = getLogger("agent_pipeline")
-Progress: TypeAlias = Callable[[int, int, str], object]
+OnProgress: TypeAlias = Callable[[int, int, str], object]
 _READERS_VERSION = b"2"  # Raise it when a file would now be read differently, so that it is indexed again.
 
 
@@ -67,7 +67,7 @@ class FolderUpdate:
         self._process = ReaderProcess()
         self._report = FolderReport()
 
-    async def run(self, progress: Progress | None) -> FolderReport:
+    async def run(self, progress: OnProgress | None) -> FolderReport:
         if not self._folder.is_dir():
             raise NotADirectoryError(f"{self._folder} is not a folder. Nothing was changed.")
         stored = await self._stored_files()

@@ -113,7 +113,7 @@ class MemoryProvider(ContextProvider, Closing):
             if pinned := await self._pinned(user):
                 ctx = ctx.add(instructions=PINNED_INSTRUCTIONS, messages=retrieved(quote_pins(pinned)))
             hits = await self._recall(user, request, in_sight) if request else []
-        except (EmbedderMismatchError, MissingExtraError):  # These would never pass.
+        except (EmbedderMismatchError, MissingExtraError):  # These come from the setup, and would recur in every run.
             raise
         except Exception:
             logger.exception("Memories could not be recalled, so the run goes on without them")
@@ -172,7 +172,7 @@ class MemoryProvider(ContextProvider, Closing):
         return sorted(self._quoter.fitting([*facts, *turns[: self._limit]]), key=lambda hit: hit.metadata["time"])
 
     async def _facts(self, user: str, query: str, limit: int) -> list[Hit]:
-        """Those that match, and then the latest: "vegetarian" bears on a question about dinner in no shared word."""
+        """Facts that match, and then the latest: "vegetarian" bears on a question about dinner in no shared word."""
         where = {MEMORY_OF: user, "kind": "fact"}
         facts = [Hit(fact.id, fact.text, 0, fact.metadata) for fact in await self.index.documents(where=where)][::-1]
         if len(facts) > limit:

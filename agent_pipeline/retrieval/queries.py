@@ -10,7 +10,7 @@ _RETRIEVED = "retrieved"
 
 
 def retrieved(text: str) -> Message:
-    """It has the user's role, and so a mark: on a resume, agent middleware sees no other message of that role."""
+    """A message of retrieved text. It has the user's role, so its metadata keeps it from passing for the request."""
     return Message("user", text, metadata={_RETRIEVED: True})
 
 
@@ -38,7 +38,7 @@ def check_sizes(**sizes: int) -> None:
 
 
 def checked_query(query: str, limit: int) -> str:
-    """Of a long query, the start and the end, since that is where the question stands around a pasted text."""
+    """Check the arguments. A long query keeps its start and end, where the question stands around a pasted text."""
     if not isinstance(query, str):
         raise TypeError(f"A query is a string, not a {type(query).__name__}.")
     if not isinstance(limit, int) or limit < 0:

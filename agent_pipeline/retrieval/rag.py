@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_pipeline import ChatContext, ContextProvider, FunctionTool, Hit, ToolContext
 
-from .folder import FolderReport, FolderUpdate, Progress
+from .folder import FolderReport, FolderUpdate, OnProgress
 from .follow_ups import earlier_questions, search_in_context
 from .index import MEMORY_OF, Index, Where, checked_index
 from .queries import check_sizes, request_of, retrieved
@@ -55,7 +55,7 @@ class RagProvider(ContextProvider):
         folder: str | os.PathLike[str],
         *,
         metadata: Mapping[str, Any] | None = None,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
         max_bytes: int = 100_000_000,
     ) -> FolderReport:
         """Index the text, HTML, PDF and office files under a folder. A second call redoes only what has changed.

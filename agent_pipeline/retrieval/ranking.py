@@ -51,7 +51,7 @@ def rank(tables: Tables, query: Query) -> Scores:
 
 
 def _best(scores: Scores, count: int) -> Scores:
-    """Of equals, the one added first."""
+    """The `count` best, in order. Of equal scores, the passage that was added first wins."""
     return {number: scores[number] for number in nlargest(count, sorted(scores), key=scores.__getitem__)}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from agent_pipeline import Document, Hit
-from agent_pipeline.kit import as_json, is_captured_on, operation
+from agent_pipeline.kit import operation, set_span_content
 
 from .index import Embedder, Index, Where, checked_embedder, embedded
 from .passages import conditions, entries
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class SQLIndex(Index):
-    """All but the connection. Splitting, ranking and the database's work happen off the event loop."""
+    """An index, except for its connection. Splitting, ranking and the database's work happen off the event loop."""
 
     def __init__(self, embedder: Embedder | None) -> None:
         self.embedder = checked_embedder(embedder)
@@ -39,7 +39,7 @@ class SQLIndex(Index):
         if isinstance(documents, Document):
             raise TypeError("add takes a list of documents, even of one.")
         new = await asyncio.to_thread(entries, list(documents))
-        if self.embedder:  # Before the vectors are paid for.
+        if self.embedder:  # Check for the wrong embedder before its vectors are paid for.
             await self._read(lambda tables: tables.check_embedder(self._embedder_name, None))
         vectors = await embedded(self.embedder, [passage.text for entry in new for passage in entry.passages])
         await self._write(lambda tables: tables.add(new, self._embedder_name, vectors))
@@ -68,9 +68,8 @@ class SQLIndex(Index):
             vectors = await embedded(self.embedder, [text])
             request = Query(keywords(text), None if vectors is None else vectors[0], filter, limit)
             hits = await self._read(lambda tables: self._search(tables, request))
-            if is_captured_on(span):
-                found = as_json([{"id": hit.document_id, "score": hit.score} for hit in hits])
-                span.set({"gen_ai.retrieval.query.text": text, "gen_ai.retrieval.documents": found})
+            found = [{"id": hit.document_id, "score": hit.score} for hit in hits]
+            set_span_content(span, {"gen_ai.retrieval.query.text": text, "gen_ai.retrieval.documents": found})
             return hits
 
     def _search(self, tables: Tables, query: Query) -> list[Hit]:

@@ -85,7 +85,7 @@ class Tables(ABC):
 
     @abstractmethod
     def vectors(self, numbers: Sequence[int]) -> Vectors:
-        """The numbers ascend."""
+        """The vectors of the passages with these numbers, which are given in ascending order."""
 
     def check_embedder(self, name: str, dimensions: int | None) -> bool:
         """Whether anything was ever added. The name is empty where there is no embedder."""

@@ -1,4 +1,4 @@
-"""Text as the words that are indexed and searched for. Only letters and digits remain, so no syntax can."""
+"""Text as the words that are indexed and searched for. Only letters and digits remain, and no query syntax."""
 
 import re
 import unicodedata

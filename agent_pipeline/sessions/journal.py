@@ -23,7 +23,7 @@ class Journal(StepLog):
     What those records said is kept in the stored state too: the user's `values`, and the kept `threads`.
 
     Args:
-        marks: Metadata for each row that is saved.
+        metadata: Added to each row that is saved.
         before_step: As for `hold_session`.
     """
 
@@ -35,11 +35,11 @@ class Journal(StepLog):
         session: str,
         user: str | None,
         stored: StoredSession,
-        marks: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
         before_step: BeforeStep | None = None,
     ) -> None:
         self._before_step = before_step
-        self._store, self._session, self._user, self._marks = store, session, user, marks
+        self._store, self._session, self._user, self._metadata = store, session, user, metadata
         self._rows = list(stored.messages)
         self._notes = dict(stored.state)
         self._is_new = not self._rows and not self._notes.get("start")
@@ -120,8 +120,8 @@ class Journal(StepLog):
             return
         if self._is_new and rows[0].metadata.get(OWNER) != self._user:
             rows[0] = rows[0].with_metadata(**{OWNER: self._user})
-        if self._marks:
-            rows = [row.with_metadata(**self._marks) for row in rows]
+        if self._metadata:
+            rows = [row.with_metadata(**self._metadata) for row in rows]
         await self._store.save_messages(self._session, rows)
         self._rows += rows
         self._is_new = False

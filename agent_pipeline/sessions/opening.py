@@ -21,7 +21,7 @@ class _Offer:
     """A session that `hold_session` keeps for the runs within its block."""
 
     key: Hashable
-    marks: Mapping[str, Any] | None
+    metadata: Mapping[str, Any] | None
     before_step: BeforeStep | None
     is_free: bool = True
 
@@ -35,7 +35,7 @@ async def hold_session(
     session: str,
     user: str | None,
     *,
-    marks: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
     before_step: BeforeStep | None = None,
 ) -> AsyncIterator[HeldSession]:
     """Keep a session's turn for a whole block, and give the session as it is at the start.
@@ -46,11 +46,11 @@ async def hold_session(
         store: Where the session is kept.
         session: Its id.
         user: Who is asking.
-        marks: Metadata for each message that is saved within the block.
+        metadata: Added to each message that is saved within the block.
         before_step: Awaited before each step is saved within the block, with the keys of its thread and its messages.
     """
     async with store.hold_lock(session):
-        offer = _Offer((store.lock_scope, session), marks, before_step)
+        offer = _Offer((store.lock_scope, session), metadata, before_step)
         token = _offers.set((*_offers.get(), offer))
         try:
             yield await _load(store, session, user, offer)
@@ -88,8 +88,8 @@ async def _load(store: HistoryProvider, session: str, user: str | None, offer: _
     view = await store.overridden_view(session)
     if view is not None and store.encodes_messages:
         stored = _decoded(stored, view)
-    marks, before_step = (offer.marks, offer.before_step) if offer else (None, None)
-    held = Journal(store, session, user, stored, marks, before_step).session()
+    metadata, before_step = (offer.metadata, offer.before_step) if offer else (None, None)
+    held = Journal(store, session, user, stored, metadata, before_step).session()
     if view is not None:
         await held.load_all()
         held.view = view

@@ -11,9 +11,9 @@ from contextvars import ContextVar
 from ..contracts.forks import PerProcess, this_process
 from ..values.errors import SessionError
 
-# A forked child begins with empty lines, since those who stood in them go on only in its parent.
-_lines = PerProcess[dict[Hashable, deque[Future[None]]]](dict)
-_line_guard = PerProcess(threading.Lock)
+# For each key, the queue of those who wait. A forked child begins with none, since they go on only in its parent.
+_queues = PerProcess[dict[Hashable, deque[Future[None]]]](dict)
+_queue_guard = PerProcess(threading.Lock)
 # A set for each enclosing hold, emptied when that ends, since a task that was started within may outlive it.
 _holds: ContextVar[tuple[set[Hashable], ...]] = ContextVar("session_holds", default=())
 
@@ -23,27 +23,27 @@ async def take_turn(key: Hashable) -> AsyncIterator[None]:
     """Wait until everyone who came earlier with this key has left."""
     mine: Future[None] = Future()
     mine.set_running_or_notify_cancel()  # So that a cancelled waiter cannot cancel it.
-    lines = _lines.get()
-    with _line_guard.get():
-        line = lines.setdefault(key, deque())
-        line.append(mine)
-        is_first = len(line) == 1
+    queues = _queues.get()
+    with _queue_guard.get():
+        queue = queues.setdefault(key, deque())
+        queue.append(mine)
+        is_first = len(queue) == 1
     try:
         if not is_first:
             await asyncio.wrap_future(mine)
         yield
     finally:
-        with _line_guard.get():
-            successor = line[1] if line[0] is mine and len(line) > 1 else None
-            line.remove(mine)
-            if not line:
-                del lines[key]
+        with _queue_guard.get():
+            successor = queue[1] if queue[0] is mine and len(queue) > 1 else None
+            queue.remove(mine)
+            if not queue:
+                del queues[key]
         if successor:
             successor.set_result(None)
 
 
 def is_taken(key: Hashable) -> bool:
-    return key in _lines.get()
+    return key in _queues.get()
 
 
 @asynccontextmanager

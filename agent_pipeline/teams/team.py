@@ -85,6 +85,10 @@ class _RawTeam:
         lent.settle_usage(response)
         return response
 
+    @property
+    def takes_files(self) -> bool:
+        return any(member.takes_files for member in self._roster.members.values())
+
     async def aclose(self) -> None:
         for member in self._roster.members.values():
             await close(member)

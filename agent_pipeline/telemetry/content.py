@@ -23,14 +23,19 @@ def _mode() -> str:
     return os.environ.get(_VARIABLE, "").strip().lower()
 
 
-def is_captured_on(operation: Span) -> bool:
-    """Whether content such as a query may be put on this span."""
-    return operation.is_recording and _mode() in _ON_SPANS
+def _is_captured_on(span: Span) -> bool:
+    return span.is_recording and _mode() in _ON_SPANS
 
 
-def capture(operation: Span, ctx: ConversationContext, response: BaseResponse | None, *, is_model: bool) -> None:
-    on_span, in_event = is_captured_on(operation), is_model and _mode() in _IN_EVENTS
-    if not (on_span or in_event):
+def set_span_content(span: Span, content: Mapping[str, object]) -> None:
+    """Put content such as a query on the span, if the environment asks for content. All but strings become JSON."""
+    if _is_captured_on(span):
+        span.set({name: value if isinstance(value, str) else _as_json(value) for name, value in content.items()})
+
+
+def capture(span: Span, ctx: ConversationContext, response: BaseResponse | None, *, is_model: bool) -> None:
+    in_event = is_model and _mode() in _IN_EVENTS
+    if not (in_event or _is_captured_on(span)):
         return
     content: dict[str, Any] = {"gen_ai.input.messages": [_message(message) for message in ctx.messages]}
     if isinstance(ctx, ChatContext) and ctx.instructions:
@@ -39,14 +44,12 @@ def capture(operation: Span, ctx: ConversationContext, response: BaseResponse | 
         reason = {"finish_reason": "tool_call" if response.finish_reason == "tool_calls" else response.finish_reason}
         answers = [message for message in response.messages if message.role == "assistant"]
         content["gen_ai.output.messages"] = [_message(message) | reason for message in answers[-1:]]
-    if on_span:
-        operation.set({name: as_json(value) for name, value in content.items()})
+    set_span_content(span, content)
     if in_event:
-        _emit_event({**operation.attributes, **content})
+        _emit_event({**span.attributes, **content})
 
 
-def as_json(value: object) -> str:
-    """A value as the text of a span's attribute."""
+def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -10,7 +10,7 @@ from ..values.interruptions import work_done
 from ..values.parts import ToolResult
 from ..values.responses import AgentResponse, ChatResponse
 from . import content
-from .tracing import is_enabled, operation
+from .tracing import is_telemetry_enabled, operation
 
 
 class AgentTelemetryLayer:
@@ -28,7 +28,7 @@ class AgentTelemetryLayer:
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Run the inner agent in a span."""
-        if not is_enabled():
+        if not is_telemetry_enabled():
             return await self.inner.respond(ctx)
         with operation("invoke_agent", self._name, {**self._attributes, "gen_ai.conversation.id": ctx.session}) as span:
             try:
@@ -53,7 +53,7 @@ class ChatTelemetryLayer:
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Call the inner client in a span."""
-        if not is_enabled() or innermost(self.inner, "records_spans", bool):
+        if not is_telemetry_enabled() or innermost(self.inner, "records_spans", bool):
             return await self.inner.get_response(ctx)
         model = innermost(self.inner, "model", str) or ""
         attributes = {
@@ -88,7 +88,7 @@ async def traced_tool_call(
     ctx: FunctionContext, call: Callable[[FunctionContext], Awaitable[ToolResult]]
 ) -> ToolResult:
     """Make the call in the span `execute_tool {name}`."""
-    if not is_enabled():
+    if not is_telemetry_enabled():
         return await call(ctx)
     attributes = {
         "gen_ai.tool.name": ctx.tool.name,
@@ -100,8 +100,7 @@ async def traced_tool_call(
         result = await call(ctx)
         if result.is_error:
             span.fail("ToolError")
-        if content.is_captured_on(span):
-            # The model's own arguments: a middleware may have put secrets into those that the tool got.
-            arguments = content.as_json(ctx.call.arguments)
-            span.set({"gen_ai.tool.call.arguments": arguments, "gen_ai.tool.call.result": result.text})
+        # The model's own arguments: a middleware may have put secrets into those that the tool got.
+        told = {"gen_ai.tool.call.arguments": ctx.call.arguments, "gen_ai.tool.call.result": result.text}
+        content.set_span_content(span, told)
         return result

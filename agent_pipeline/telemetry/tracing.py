@@ -16,7 +16,7 @@ _IDLE_PROVIDERS = ("ProxyTracerProvider", "ProxyMeterProvider", "NoOpTracerProvi
 _in_use: type[Span] = Span
 
 
-def is_enabled() -> bool:
+def is_telemetry_enabled() -> bool:
     """Whether anyone could be listening."""
     return _span_class() is not Span
 

@@ -23,12 +23,8 @@ _VERBS: dict[Action, str] = {
 }
 _ACTION_OF = {singular(verb): action for action, verbs in _VERBS.items() for verb in verbs.split()}
 _OF_METHOD: dict[str, Action] = {"GET": "read", "HEAD": "read", "PUT": "change", "PATCH": "change", "DELETE": "delete"}
-_PLAIN_VERBS = set(
-    map(
-        singular,
-        name_words("get list search retrieve fetch find query create add update edit modify set delete remove"),
-    )
-)
+_API_VERBS = "get list search retrieve fetch find query create add update edit modify set delete remove"
+_PLAIN_VERBS = set(map(singular, _API_VERBS.split()))
 _CLAUSE_END = re.compile(r"[,;:.!?\n](?:\s|$)|\b(?:and|then)\b")
 _POLITE = re.compile(
     r"^\s*(?:(?:please|now|also|(?:can|could|would|will) you|i(?:'d| would)? (?:want|need|like) to)\s+)*"
@@ -42,7 +38,7 @@ _IDIOMS = {
 
 
 def asked_actions(request: str) -> set[Action]:
-    """What the verbs that begin its clauses ask for. A request that is neither a question nor a known verb writes."""
+    """What the verbs that begin its clauses ask for. Without a known verb, only a question counts as reading."""
     request = request.lower()
     for idiom, verb in _IDIOMS.items():
         request = idiom.sub(verb, request)

@@ -29,7 +29,7 @@ class SchemaBudget:
         self._room = self._room_left(ctx) if self._room_left else 0
 
     def fitting(self, tools: Iterable[Tool], *, required: Collection[str] = (), best: str = "") -> list[Tool]:
-        """Those that fit, taken in order. Two kinds of tool, which must come first, may exceed the budget.
+        """The tools that fit, taken in order. Two kinds of tool, which must come first, may exceed the budget.
 
         Args:
             tools: The most wanted first.

@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from heapq import nlargest
-from statistics import fmean
 from typing import Any
 
 from agent_pipeline import Tool
@@ -27,6 +26,7 @@ _UNASKED_DELETE = -0.5
 _EACH_ID = -0.2
 _DEPRECATED = -1.0
 
+# How the best tools lend weight to the tools that give their ids. See `Catalog._lend`.
 _LENDERS = 15
 _LENT = 0.6
 _LENT_IF_ID_IS_GIVEN = 0.2
@@ -87,7 +87,8 @@ class Catalog:
         ]
         if vector is None:
             return scores
-        meanings = _standardised((self.vectors @ vector).tolist())
+        similarities = (self.vectors @ vector).astype(float)
+        meanings = ((similarities - similarities.mean()) / (similarities.std() or 1)).tolist()
         return [score + _MEANING * meaning for score, meaning in zip(scores, meanings, strict=True)]
 
     def _lend(self, weights: Mapping[int, float], scores: Sequence[float], part: float) -> dict[int, float]:
@@ -116,9 +117,3 @@ def _action_fit(asked: set[Action], action: Action | None) -> float:
 
 def _comparable(name: str) -> str:
     return " ".join(name.casefold().split()).rstrip(".")
-
-
-def _standardised(scores: Sequence[float]) -> list[float]:
-    mean = fmean(scores)
-    deviation = math.sqrt(fmean((score - mean) ** 2 for score in scores))
-    return [(score - mean) / (deviation or 1) for score in scores]

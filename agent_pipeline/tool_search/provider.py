@@ -1,4 +1,4 @@
-"""Offers a model the few tools that it needs, out of very many."""
+"""The context provider that decides which tools are on offer for each model call."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def name_words(name: str) -> list[str]:
 
 
 def singular(word: str) -> str:
-    """With the ending cut in which singular and plural differ."""
+    """The word without the ending in which its singular and its plural differ."""
     return _PLURAL.sub("", "person" if word == "people" else word)
 
 

@@ -39,7 +39,7 @@ def as_tools(sources: Iterable[ToolSource] | ToolSource) -> tuple[Tool, ...]:
 
 
 def is_toolset(source: object) -> bool:
-    """Without reading `tools`, which may not be ready yet. An agent has tools too, but is not a set of them."""
+    """Whether it has `tools` and is no agent. This does not read `tools`, which may not be ready yet."""
     return "tools" in dir(source) and not hasattr(source, "as_tool")
 
 

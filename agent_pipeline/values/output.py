@@ -118,7 +118,7 @@ def _is_json(text: str) -> bool:
 def _unboxed(text: str) -> str:
     try:
         value = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
     return json.dumps(value["value"]) if isinstance(value, dict) and value.keys() == {"value"} else text
 

@@ -162,6 +162,11 @@ async def test_an_invalid_output_goes_back_for_repair(model, ask):
     assert model.requests[0]["response_format"]["json_schema"]["schema"]["required"] == ["name", "people"]
 
 
+async def test_an_output_that_is_nested_absurdly_deep_goes_back_for_repair(model, ask):
+    model.script("[" * 100_000, '{"value": [1]}')
+    assert (await ask(Agent(model.client()), "go", output_type=list[int])).output == [1]
+
+
 async def test_repairs_are_bounded(model, ask):
     model.always = "Oslo"
     with pytest.raises(ModelError, match="no valid City after 2 repairs") as caught:

@@ -10,6 +10,7 @@ from agent_pipeline import (
     Image,
     Limits,
     SQLiteHistoryProvider,
+    Team,
     ToolCall,
     ToolContext,
     ToolError,
@@ -135,10 +136,13 @@ async def test_calls_made_by_a_tool_pass_files_on(upload, got):
     assert got == [TABLE]
 
 
-async def test_a_file_goes_to_an_agent_used_as_a_tool(upload, got):
+@pytest.mark.parametrize(
+    "wrap", [lambda agent: agent, Agent.with_middleware, lambda agent: Team([agent], name=agent.name)]
+)
+async def test_a_file_goes_to_an_agent_used_as_a_tool(upload, got, wrap):
     clerk = Agent(ScriptedClient(uploads_last, "ok"), tools=[upload], name="clerk")
     boss = ScriptedClient(lambda ctx: ToolCall("", "clerk", {"input": f"Upload {references(ctx)[0]}"}), "ok")
-    await Agent(boss, tools=[clerk.as_tool()]).run(ZIP)
+    await Agent(boss, tools=[wrap(clerk).as_tool()]).run(ZIP)
     assert got == [ZIP]
 
 

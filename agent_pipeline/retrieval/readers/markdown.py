@@ -1,4 +1,4 @@
-"""Writes as Markdown what its layout gives a meaning: tables, and raised or lowered text."""
+"""Writes Markdown for text whose layout has a meaning: tables, and raised or lowered text."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,7 +42,7 @@ def _stacked_tables(rows: Sequence[Row]) -> Iterator[list[Row]]:
 
 
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
-    """Or the title of a header. The title of a group of rows is neither."""
+    """Whether the row is a header, or a title above one. The title of a group of rows does not count."""
     for candidate, following in zip([row, *below], below, strict=False):
         if len(set(candidate) - {""}) > 1:
             return (

@@ -16,7 +16,7 @@ _DRAWING_URL = re.compile(r"(?<=\]\()data:image/[^)\n]+")
 
 
 def decoded(data: bytes) -> str:
-    """With every kind of line end as `\\n`."""
+    """The text, with every kind of line end as `\\n`."""
     import chardet
 
     encoding = chardet.detect(

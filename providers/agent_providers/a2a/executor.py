@@ -16,7 +16,7 @@ from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
 from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, PendingCall, SessionError
-from agent_pipeline.kit import is_enabled, work_done
+from agent_pipeline.kit import is_telemetry_enabled, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID, public_words
@@ -116,7 +116,7 @@ class Executor(AgentExecutor):
 
 @contextmanager
 def _in_callers_trace(headers: dict[str, str]) -> Iterator[None]:
-    if not is_enabled() or "traceparent" not in headers:
+    if not is_telemetry_enabled() or "traceparent" not in headers:
         yield
         return
     from opentelemetry import context, propagate

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import httpx
 
 from agent_pipeline import AuthenticationError, ModelError, NoAnswerError
-from agent_pipeline.kit import is_enabled
+from agent_pipeline.kit import is_telemetry_enabled
 from agent_pipeline.kit.http import BodyTooLargeError, ConnectionPool, iter_body
 from agent_pipeline.kit.vendor import model_error
 
@@ -38,7 +38,7 @@ class Transport(httpx.AsyncBaseTransport):
                 "not given for. If you trust that address, use it, or pass the AgentCard in place of the URL."
             )
         request.headers.update(await self.credentials.headers())
-        if is_enabled():
+        if is_telemetry_enabled():
             from opentelemetry import propagate
 
             propagate.inject(request.headers)

@@ -39,7 +39,11 @@ class RunActivity:
         try:
             record = await self.records.get(run_id)
             async with hold_session(
-                self.records.store, record.session, record.user, marks={RUN_ID: run_id}, before_step=attempt.before_step
+                self.records.store,
+                record.session,
+                record.user,
+                metadata={RUN_ID: run_id},
+                before_step=attempt.before_step,
             ) as held:
                 # Read the record again: an attempt that Temporal took for dead may have changed it while we waited.
                 return await self._advance(await self.records.get(run_id), held)

@@ -81,7 +81,7 @@ class LiveRun:
             async with (
                 self._bound.around_run(session, has_input=bool(news.messages)),
                 hold_session(
-                    self._agent.history, session, self._ctx.user, marks=marks if news.messages else {}
+                    self._agent.history, session, self._ctx.user, metadata=marks if news.messages else {}
                 ) as held,
             ):
                 ending = await self._work(held, marks)

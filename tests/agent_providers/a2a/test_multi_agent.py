@@ -100,6 +100,12 @@ async def test_a_remote_agent_is_a_step_and_its_question_is_the_workflows():
     assert (response.text, len(peer.requests)) == ("Booked for Monday. No.", 2)
 
 
+async def test_a_remote_agent_within_middleware_is_offered_no_transfers():
+    async with a2a_peer(book) as peer, A2AAgent(peer.url, name="desk") as desk:
+        response = await Team([handing_to("desk"), desk.with_middleware()]).run("Book", session="s")
+    assert (response.text, response.author) == ("Which day?", "desk")
+
+
 async def test_a_remote_agent_is_a_member_that_keeps_the_conversation(ask):
     async with a2a_peer(book) as peer, A2AAgent(peer.url, name="desk") as desk:
         team = Team([handing_to("desk"), desk])

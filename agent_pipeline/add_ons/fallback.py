@@ -6,14 +6,17 @@ from collections.abc import Awaitable, Iterable
 from contextlib import AsyncExitStack
 from logging import getLogger
 
-from ..contracts.closing import close
-from ..contracts.contexts import ChatContext
-from ..contracts.protocols import SupportsChatGetResponse
-from ..telemetry.layers import ChatTelemetryLayer
-from ..values.errors import ModelError
-from ..values.responses import ChatResponse, Emit, Update
-from .client import RawChatClient
-from .model_strings import as_client
+from agent_pipeline import (
+    ChatContext,
+    ChatResponse,
+    ChatTelemetryLayer,
+    Emit,
+    ModelError,
+    RawChatClient,
+    SupportsChatGetResponse,
+    Update,
+)
+from agent_pipeline.kit import as_client, close
 
 logger = getLogger("agent_pipeline")
 

@@ -8,13 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from ..contracts.contexts import AgentContext, ChatContext
-from ..contracts.middleware import Middleware, Next, live
-from ..values.interruptions import attach_work, work_done
-from ..values.parts import Progress, Text, ToolCall, ToolResult
-from ..values.responses import END_OF_TEXT, BaseResponse, Emit, Update
+from agent_pipeline import (
+    AgentContext,
+    AgentResponse,
+    ChatContext,
+    ChatResponse,
+    Emit,
+    Middleware,
+    Next,
+    Progress,
+    Text,
+    ToolCall,
+    ToolResult,
+    Update,
+    live,
+)
+from agent_pipeline.kit import END_OF_TEXT, attach_work, work_done
 
-R = TypeVar("R", bound=BaseResponse)
+R = TypeVar("R", bound=AgentResponse | ChatResponse)
 Expand = Callable[[re.Match[str]], str]
 
 
@@ -46,7 +57,7 @@ def text_filter(
         )
 
     @live
-    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> BaseResponse:
+    async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> AgentResponse | ChatResponse:
         if ctx.emit:
             ctx = ctx.replace(emit=_Streams(partial(_Rewriter, ctx.emit, regex, expand, max_length)))
         try:
