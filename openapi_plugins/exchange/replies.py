@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from agent_pipeline import Audio, File, Image, Media, ToolError
+from agent_pipeline import Media, ToolError
+from agent_pipeline.kit import as_media
 from agent_pipeline.kit.http import read_body
 
 from ..media_types import BINARY, essence, kind_of
@@ -122,9 +123,7 @@ def _part(content: bytes, media_type: str, response: httpx.Response) -> Media:
     headers = Message()
     headers["content-disposition"] = response.headers.get("content-disposition", "")
     name = re.split(r"[/\\]", headers.get_filename() or "")[-1] or None
-    file = File(content, "" if media_type == BINARY else media_type, name=name)
-    kind = {"image": Image, "audio": Audio}.get(file.media_type.partition("/")[0], File)
-    return kind(content, file.media_type, name=name)
+    return as_media(content, "" if media_type == BINARY else media_type, name=name)
 
 
 def _without_body(response: httpx.Response) -> str:

@@ -16,7 +16,8 @@ from starlette.exceptions import HTTPException
 from agent_pipeline import Answer, Approve, DecisionError, Media, PendingCall, Reasoning, Refuse, Text, ToolCall
 
 from .events import Activity, Ending, Event, Returned, Said, Sent, SharedState
-from .submission import Choice, MessageDraft, Submission, inline_file, is_for_page
+from .page_tools import is_for_page
+from .submission import MessageDraft, Submission, TypedDecision, inline_file
 from .transcript import Transcript
 
 _IGNORED = ("state", "context", "forwardedProps")
@@ -47,7 +48,7 @@ class RunRequest:
             result_ids={call_id: m.id for call_id, m in self._results.items() if call_id not in self._resumed},
         )
 
-    def _decision(self, call: PendingCall) -> Choice | None:
+    def _decision(self, call: PendingCall) -> TypedDecision | None:
         if is_for_page(call) and (result := self._results.get(call.id)):
             if not isinstance(result.content, str) and not all(part.type == "text" for part in result.content):
                 raise DecisionError(f"The result of the page's tool {call.name} may hold only text.")

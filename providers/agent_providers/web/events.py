@@ -1,4 +1,4 @@
-"""The inner stream. A thread, stored or live, is a list of these events, and each protocol translates it."""
+"""A thread, stored or live, is a list of these events, and each protocol translates it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Said:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Decided:
     """A person has decided on a pending call. A page that answers a call may give the result's `message_id`."""
 
     call_id: str
@@ -81,7 +81,7 @@ class Ending:
     is_saved: bool = True
 
 
-Event: TypeAlias = Sent | Said | Verdict | Returned | Activity | SharedState | Ending
+Event: TypeAlias = Sent | Said | Decided | Returned | Activity | SharedState | Ending
 
 
 def answer_id(message_id: str) -> str:

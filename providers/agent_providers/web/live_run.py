@@ -25,7 +25,7 @@ from agent_pipeline.kit import hold_session, read_session, refusal, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import public_words
-from .events import Ending, Verdict
+from .events import Decided, Ending
 from .listener import RunListener
 from .stored import MESSAGE_IDS, digest, read_transcript
 from .submission import News, Submission
@@ -123,11 +123,11 @@ class LiveRun:
         decisions = {id: replace(decision, by=self._ctx.user) for id, decision in self._news.decisions.items()}
         for id, decision in decisions.items():
             reason = decision.reason or None if isinstance(decision, Refuse) else None
-            verdict = Verdict(id, not isinstance(decision, Refuse), reason, self._submission.result_ids.get(id))
-            listener.report.verdicts.append(verdict)
-            transcript.add_verdict(verdict)
+            event = Decided(id, not isinstance(decision, Refuse), reason, self._submission.result_ids.get(id))
+            listener.report.decided.append(event)
+            transcript.add_decision(event)
         ending = await self._respond(self._ctx.replace(approvals=decisions), held, listener)
-        # Not every call within another tells of its result.
+        # Some calls within other calls stream no result, so they are closed here.
         for id, call in list(transcript.open_calls.items()):
             waits = any(f"{pending.id}/".startswith(f"{id}/") for pending in ending.pending)
             taken = decisions.get(id)
@@ -168,7 +168,7 @@ class LiveRun:
         run.history = self._agent.history  # So the agent works in the session that we hold.
         self._answering = asyncio.create_task(self._agent.respond(ctx.replace(run=run, emit=listener, nested=True)))
         if self._is_stopped:
-            asyncio.get_running_loop().call_soon(self._answering.cancel)  # Once it has taken its input.
+            asyncio.get_running_loop().call_soon(self._answering.cancel)  # Cancel it once it has taken its input.
         words = None
         try:
             response = await self._answering

@@ -21,7 +21,10 @@ from agent_pipeline import AgentMiddlewareLayer, BaseAgent, DecisionError
 from agent_pipeline.kit import is_live
 
 from ..remote.server import BaseServer, ServerSettings, caller, public_words
-from . import ag_ui, ai_sdk
+from .ag_ui import RunRequest
+from .ai_sdk.messages import ui_messages
+from .ai_sdk.request import ChatRequest
+from .ai_sdk.stream import stream_again
 from .events import Ending
 from .page import page_response
 from .threads import Threads
@@ -87,10 +90,8 @@ class ChatServer(BaseServer):
 
     def _is_public(self, scope: Scope) -> bool:
         """The page holds no data, and is what asks for the token."""
-        return scope["method"] in ("GET", "HEAD") and scope["path"].removeprefix(scope.get("root_path", "")) in (
-            "",
-            "/",
-        )
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        return scope["method"] in ("GET", "HEAD") and path in ("", "/")
 
     def _is_own_origin(self, origin: str, headers: Headers) -> bool:
         """Another port on loopback is another site. The scheme may differ, since a proxy may have ended TLS."""
@@ -100,7 +101,7 @@ class ChatServer(BaseServer):
         return page_response()
 
     async def _post_ag_ui(self, request: Request) -> Response:
-        asked = ag_ui.RunRequest(await _read_json(request))
+        asked = RunRequest(await _read_json(request))
         try:
             transcript, has_run = await self._threads.submit(caller(request.scope), asked.submission())
         except DecisionError as error:  # AG-UI tells of a faulty payload as the run's error.
@@ -111,17 +112,17 @@ class ChatServer(BaseServer):
         return _event_stream(asked.stream(transcript, has_run))
 
     async def _post_ai_sdk(self, request: Request) -> Response:
-        asked = ai_sdk.ChatRequest.model_validate(await _read_json(request))
+        asked = ChatRequest.model_validate(await _read_json(request))
         transcript, has_run = await self._threads.submit(caller(request.scope), asked.submission())
-        return _event_stream(asked.stream(transcript, has_run), "data: [DONE]\n\n", ai_sdk.HEADERS)
+        return _ui_message_stream(asked.stream(transcript, has_run))
 
     async def _get_ai_sdk(self, request: Request) -> Response:
         user, thread = caller(request.scope), request.path_params["id"]
         # An id may itself end in /stream. Its slash is then escaped, which only the raw path shows.
         if not (thread.endswith("/stream") and (request.scope.get("raw_path") or b"/stream").endswith(b"/stream")):
-            return _json(ai_sdk.ui_messages(await self._threads.read(user, thread)))
+            return _json(ui_messages(await self._threads.read(user, thread)))
         if transcript := await self._threads.live(user, thread.removesuffix("/stream")):
-            return _event_stream(ai_sdk.stream_again(transcript), "data: [DONE]\n\n", ai_sdk.HEADERS)
+            return _ui_message_stream(stream_again(transcript))
         return Response(status_code=204, headers=_NOT_CACHED)
 
     async def _list(self, request: Request) -> Response:
@@ -191,8 +192,12 @@ def _event_stream(
     return StreamingResponse(lines(), media_type="text/event-stream", headers=unbuffered)
 
 
+def _ui_message_stream(batches: AsyncIterator[list[dict[str, Any]]]) -> Response:
+    return _event_stream(batches, "data: [DONE]\n\n", {"x-vercel-ai-ui-message-stream": "v1"})
+
+
 def _agent_middleware(layer: object) -> Iterator[Any]:
-    """That of an agent, and of the agents that it wraps or has as members."""
+    """The agent middleware of an agent, and of the agents that it wraps or has as members."""
     if isinstance(layer, BaseAgent):
         stacks = [value for value in vars(layer).values() if isinstance(value, AgentMiddlewareLayer)]
         for inner in [*stacks, *getattr(layer, "members", ())]:

@@ -13,7 +13,7 @@ from typing import Any
 from agent_pipeline import HeldSession, Message, PendingCall, ToolCall
 from agent_pipeline.kit import last_input
 
-from .events import Ending, Said, Verdict
+from .events import Decided, Ending, Said
 from .transcript import Transcript
 
 MESSAGE_IDS = "web_message_ids"
@@ -38,7 +38,7 @@ class RunReport:
     ending: Ending = field(default_factory=lambda: Ending("unfinished"))
     at: int = 0
     time: float = field(default_factory=time.time)
-    verdicts: list[Verdict] = field(default_factory=list)
+    decided: list[Decided] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     shown: list[tuple[int, Message]] = field(default_factory=list)
     unread: list[Message] = field(default_factory=list)
@@ -48,7 +48,7 @@ class RunReport:
         """As a note in a thread of the session, which no model reads."""
         self.at = session.start + len(session.messages)
         ending = asdict(replace(self.ending, pending=())) | {"pending": [c.to_dict() for c in self.ending.pending]}
-        stored = vars(self) | {"ending": ending, "verdicts": list(map(asdict, self.verdicts))}
+        stored = vars(self) | {"ending": ending, "decided": list(map(asdict, self.decided))}
         stored["shown"] = [[position, message.to_dict()] for position, message in self.shown]
         stored["unread"] = [message.to_dict() for message in self.unread]
         reports = session.thread(_REPORTS, kept=True)
@@ -57,7 +57,7 @@ class RunReport:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> RunReport:
         ending = Ending(**stored["ending"] | {"pending": list(map(PendingCall.from_dict, stored["ending"]["pending"]))})
-        read = {"ending": ending, "verdicts": [Verdict(**verdict) for verdict in stored["verdicts"]]}
+        read = {"ending": ending, "decided": [Decided(**event) for event in stored["decided"]]}
         read["shown"] = [(position, Message.from_dict(message)) for position, message in stored["shown"]]
         read["unread"] = list(map(Message.from_dict, stored["unread"]))
         return cls(**{**stored, **read})
@@ -108,7 +108,7 @@ def _reports_in(session: HeldSession) -> list[RunReport]:
 
 
 def _is_input(message: Message) -> bool:
-    """Not so a request to repair an answer, which also has the user's role."""
+    """Whether the user sent it. Our request to repair an answer has the user's role too."""
     return last_input([message]) == (0, 1)
 
 
@@ -145,8 +145,8 @@ def _add_reports(transcript: Transcript, reports: deque[RunReport], position: in
         if report.at > position:
             return
         transcript.end_run(reports.popleft().ending)
-        for verdict in reports[0].verdicts if reports else ():  # The next run began with them.
-            transcript.add_verdict(verdict)
+        for event in reports[0].decided if reports else ():  # The next run began with these decisions.
+            transcript.add_decision(event)
 
 
 def _end_without_report(transcript: Transcript, pending: Sequence[PendingCall]) -> None:

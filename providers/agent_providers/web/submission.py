@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 from starlette.exceptions import HTTPException
 
-from agent_pipeline import Answer, Approve, Media, Message, PendingCall, Refuse, Tool, ToolContext
+from agent_pipeline import Answer, Approve, Media, Message, PendingCall, Refuse
 from agent_pipeline.kit import as_media
 
+from .page_tools import is_for_page
 from .stored import digest
 from .transcript import Transcript
 
 LONGEST_ID = 256
 _MOST_NEW_MESSAGES = 100
-_ANSWERED_BY_PAGE = {"$comment": "A tool of the page gives this answer."}
 
-Choice: TypeAlias = Approve | Refuse | Answer
+TypedDecision: TypeAlias = Approve | Refuse | Answer
 
 
 class MessageDraft(NamedTuple):
@@ -38,7 +38,7 @@ class News:
     """
 
     messages: Mapping[str, Message]
-    decisions: Mapping[str, Choice]
+    decisions: Mapping[str, TypedDecision]
     resumes: bool
 
     def __bool__(self) -> bool:
@@ -60,7 +60,7 @@ class Submission:
 
     thread: str
     drafts: Sequence[MessageDraft]
-    decide: Callable[[PendingCall], Choice | None]
+    decide: Callable[[PendingCall], TypedDecision | None]
     tools: Sequence[Mapping[str, Any]] = ()
     is_rewrite: bool = False
     waits_for_decisions: bool = False
@@ -113,37 +113,3 @@ def inline_file(url: str, media_type: str | None, name: str | None) -> Media:
         raise HTTPException(400, f"The file {name or 'in the message'} is not valid base64.") from None
     media_type = media_type or head.removeprefix("data:")
     return as_media(data, "" if media_type == "application/octet-stream" else media_type, name=name)
-
-
-class PageTool(Tool):
-    """A tool that runs in the browser. To the agent it is a question."""
-
-    def __init__(self, name: str, description: str = "", parameters: dict[str, Any] | None = None) -> None:
-        super().__init__(name, description, external=True)
-        self._parameters = parameters or {"type": "object", "properties": {}}
-
-    @classmethod
-    def declared(cls, declaration: Mapping[str, Any]) -> PageTool:
-        description, parameters = declaration.get("description") or "", declaration.get("parameters")
-        if not (isinstance(description, str) and isinstance(parameters, dict | None)):
-            raise HTTPException(400, "A tool takes a string as its description, and a JSON Schema as its parameters.")
-        try:
-            return cls(declaration["name"], description, parameters)
-        except ValueError:
-            raise HTTPException(400, "A tool's name takes 1 to 64 of A-Z a-z 0-9 _ -.") from None
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return self._parameters
-
-    @property
-    def returns(self) -> dict[str, Any]:
-        """Any value fits. The schema is stored with a pending call, and so tells it from the agent's own questions."""
-        return _ANSWERED_BY_PAGE
-
-    async def call(self, arguments: dict[str, Any], context: ToolContext) -> Any:
-        raise NotImplementedError("An external tool never runs here.")
-
-
-def is_for_page(call: PendingCall) -> bool:
-    return call.schema == _ANSWERED_BY_PAGE

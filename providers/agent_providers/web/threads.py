@@ -16,8 +16,9 @@ from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID
 from .listener import shared_state
 from .live_run import LiveRun
+from .page_tools import PageTool, is_for_page
 from .stored import read_summary, read_transcript
-from .submission import LONGEST_ID, PageTool, Submission, is_for_page
+from .submission import LONGEST_ID, Submission
 from .transcript import Transcript
 
 _THREADS_PER_PAGE = 100

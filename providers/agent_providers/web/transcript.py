@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from agent_pipeline import Message, Part, PendingCall, Reasoning, Text, ToolCall, ToolResult
 
-from .events import Ending, Event, Returned, Said, Sent, Verdict, answer_id
+from .events import Decided, Ending, Event, Returned, Said, Sent, answer_id
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 15
 _EVENTS_AT_ONCE = 256
@@ -67,16 +67,16 @@ class Transcript:
             self._calls_of_step.add(part.id)
         return self.add(Said(f"{self._answer}-{self._steps}", part))
 
-    def add_verdict(self, verdict: Verdict) -> None:
-        if self.pending.pop(verdict.call_id, None):
-            if verdict.message_id:
-                self._result_ids[verdict.call_id] = verdict.message_id
-            self.add(verdict)
+    def add_decision(self, event: Decided) -> None:
+        if self.pending.pop(event.call_id, None):
+            if event.message_id:
+                self._result_ids[event.call_id] = event.message_id
+            self.add(event)
 
     def add_result(self, result: ToolResult, seconds: float | None = None) -> None:
         """Front ends refuse a result whose call they have not seen, so such a result is left out."""
         if self.open_calls.pop(result.call_id, None):
-            self.add_verdict(Verdict(result.call_id, not result.is_error))  # If it was decided outside this server.
+            self.add_decision(Decided(result.call_id, not result.is_error))  # If it was decided outside this server.
             self.add(Returned(self._result_ids.pop(result.call_id, f"{result.call_id}-result"), result, seconds))
             self.end_step()
 
