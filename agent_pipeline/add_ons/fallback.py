@@ -39,6 +39,7 @@ class FallbackClient(RawChatClient):
             raise ValueError("FallbackClient takes a list of clients or model strings, with at least one in it.")
         self.model = getattr(self.clients[0], "model", "")
         self.provider = getattr(self.clients[0], "provider", "")
+        self.guards_text = any(getattr(client, "guards_text", False) for client in self.clients)
 
     async def get_response(self, ctx: ChatContext) -> ChatResponse:
         """Make one model call, with the first client that can."""

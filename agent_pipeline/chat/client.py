@@ -74,6 +74,7 @@ class ChatClient(Closing):
     ) -> None:
         self._chat_middleware, self._function_middleware, self._limits = chat_middleware, function_middleware, limits
         model = ChatMiddlewareLayer(ChatTelemetryLayer(self.inner), chat_middleware)
+        self.guards_text = model.guards_text
         self._stack = FunctionInvocationLayer(model, function_middleware, limits=limits)
 
     def with_guards(

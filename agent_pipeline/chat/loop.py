@@ -105,7 +105,9 @@ class _Loop:
             self._ctx = ctx = ctx.replace(options=replace(ctx.options, tool_choice=None))
         run.meter.count_model_call()
         since = len(self._relay.sent) if self._relay else 0
-        response = await recorded_answer(self._client, self._client.get_response, await self._prepare_call())
+        request = await self._prepare_call()
+        run.meter.check()  # A provider may have asked a model, as for a summary.
+        response = await recorded_answer(self._client, self._client.get_response, request)
         run.meter.check_prices()
         if self._relay:  # The calls are announced once they are saved.
             await self._relay.settle(since, response.messages, "The chat client", calls=False)

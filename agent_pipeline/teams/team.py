@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from agent_pipeline import AgentContext, AgentResponse, BaseAgent, HistoryProvider, Limits, Message, Middleware, Run
 from agent_pipeline.kit import attach_work, close, default_history
@@ -72,6 +73,8 @@ class _RawTeam:
                 author, sources = response.author or shift.member, run.response().sources
                 return response.replace(messages=messages, output=response.output, author=author, sources=sources)
             ctx = ctx.replace(approvals=None)
+            if ctx.options.tool_choice not in ("auto", "none"):  # A forced choice holds until a tool has been called.
+                ctx = ctx.replace(options=replace(ctx.options, tool_choice=None))
 
     async def _ask(self, name: str, ctx: AgentContext, run: Run) -> AgentResponse:
         lent = run.lend(run.session, goes_on=True, shares_calls=True)

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 
-from agent_pipeline import HeldSession, PendingCall, SessionError
+from agent_pipeline import DecisionError, HeldSession, PendingCall, SessionError
 
 from .identity import StepKey, canonical, digest
 
@@ -52,11 +52,12 @@ class Replay:
         failure: The error after which no further step may run, whatever the workflow catches.
     """
 
-    def __init__(self, steps: HeldSession, run: int) -> None:
+    def __init__(self, steps: HeldSession, run: int, decided: Iterable[str]) -> None:
         keys = sorted((StepKey(*key.split("-")) for key in steps.stored_threads()), key=lambda key: int(key.number))
         self.failure: SessionError | None = None
         self._steps = steps
         self._run = str(run)
+        self._decided = {call_id.partition("/")[0] for call_id in decided}
         self._numbers = count(int(keys[-1].number) + 1 if keys else 0)
         self._left: dict[str, dict[StepKey, None]] = {}  # By callee, the saved steps that nobody has taken.
         self._equal: defaultdict[str, dict[StepKey, None]] = defaultdict(dict)  # The same, by arguments.
@@ -147,7 +148,9 @@ class Replay:
         requests, self._new = [request for request in self._new if not request.outcome.done()], []
         for callee, description in {request.new_key.callee: request.description for request in requests}.items():
             if _first_free(filter(self._holds_work, self._left.get(callee, ())), busy):
-                self.failure = self.failure or SessionError(
+                # Decisions that have not reached their steps are not spent, and can be given again to the old code.
+                is_unspent = self._decided <= {str(key) for keys in self._left.values() for key in keys}
+                self.failure = self.failure or (DecisionError if is_unspent else SessionError)(
                     f"The step {description} has other arguments than a saved one, so it did not run. The workflow's "
                     "code has changed, or an argument holds a value such as the time, which must come from a step. "
                     "Resume with the code that began this run, or begin anew with run()."

@@ -81,7 +81,8 @@ class _RawWorkflow:
         input, position = _input_of(session)
         text = "\n\n".join(message.text for message in input)
         steps = session.thread(f"workflow:{position}")  # So a new run replays nothing.
-        flow = Flow(ctx, self._invoker.context_for(ctx).replace(steps=steps), input, Replay(steps, position))
+        context = self._invoker.context_for(ctx).replace(steps=steps)
+        flow = Flow(ctx, context, input, Replay(steps, position, context.decisions))
         try:
             value = await carry_out(flow, lambda flow: self._function(flow, text))
             if run.loop.error:  # The limit of tool calls ends the run, whatever the function has caught.

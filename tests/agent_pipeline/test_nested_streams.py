@@ -3,7 +3,18 @@ from collections import defaultdict
 import pytest
 from pydantic import BaseModel
 
-from agent_pipeline import Agent, Progress, ToolCall, ToolContext, ToolResult, buffered, live, text_filter
+from agent_pipeline import (
+    Agent,
+    ChatClient,
+    FallbackClient,
+    Progress,
+    ToolCall,
+    ToolContext,
+    ToolResult,
+    buffered,
+    live,
+    text_filter,
+)
 from agent_pipeline.testing import ScriptedClient
 
 
@@ -126,3 +137,9 @@ async def test_a_filter_rewrites_an_inner_agents_answer_where_it_comes_as_a_nest
     updates = await heard(office(middleware=[text_filter("copy", "[hidden]")]), nested=True)
     results = [u.part.text for u in updates if u.path and isinstance(u.part, ToolResult) and u.part.call_id == "s"]
     assert results == ["[hidden]", "[hidden]"]
+
+
+async def test_a_guard_within_a_fallback_client_stops_nested_text_too():
+    agent = office()
+    agent.client = FallbackClient([ChatClient(agent.client, chat_middleware=[text_filter("sk-", "")])])
+    assert "".join(update.text for update in await heard(agent, nested=True)) == "Done."

@@ -9,6 +9,7 @@ from agent_pipeline import (
     ChatContext,
     ChatResponse,
     Compaction,
+    ContextProvider,
     FallbackClient,
     LimitError,
     Limits,
@@ -165,3 +166,15 @@ async def test_a_response_that_an_override_of_run_builds_anew_is_counted_once():
     inner = Terse(model("small", "Done."), name="inner")
     response = await Agent(model("large", ASK, "Done."), tools=[inner.as_tool()]).run("go")
     assert response.usage_by_model == {"large": Usage(20, 0), "small": Usage(10, 0)}
+
+
+async def test_no_model_call_follows_once_a_provider_has_used_up_the_limit_while_preparing_it():
+    class Asks(ContextProvider):
+        async def before_model_call(self, ctx):
+            await model("small", "A summary.").get_response(ctx)
+            return ctx
+
+    agent = Agent(model("large", "Done."), context_providers=[Asks()], limits=Limits(tokens=10))
+    with pytest.raises(LimitError):
+        await agent.run("go")
+    assert not agent.client.requests

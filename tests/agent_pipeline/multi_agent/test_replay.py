@@ -7,7 +7,17 @@ from itertools import count
 
 import pytest
 
-from agent_pipeline import Agent, Answer, InMemoryHistoryProvider, ModelError, SessionError, ToolError, Workflow, tool
+from agent_pipeline import (
+    Agent,
+    Answer,
+    InMemoryHistoryProvider,
+    ModelError,
+    SessionError,
+    ToolCall,
+    ToolError,
+    Workflow,
+    tool,
+)
 from agent_pipeline.testing import ScriptedClient
 
 
@@ -250,3 +260,25 @@ async def test_in_random_workflows_each_step_runs_once_and_keeps_its_result(seed
         some = rng.sample(list(response.pending), rng.randint(0, len(response.pending)))
         response = await workflow.resume("s", {c.id: Answer(next(numbers)) if c.is_question else True for c in some})
     assert sorted(results.values()) == list(range(next(numbers)))
+
+
+@pytest.mark.parametrize("is_tool", [False, True])
+async def test_a_decision_given_to_changed_code_can_be_given_again_to_the_old_code(is_tool):
+    desk, label = Desk(), "old"
+
+    async def review(flow, text):
+        await flow.call(desk.draw, label=label)
+        return await flow.ask("Go?")
+
+    agent = Workflow(review)
+    if is_tool:
+        model = ScriptedClient(ToolCall("1", "review", {"input": "Hi"}), lambda c: c.messages[-1].tool_results[0].text)
+        agent = Agent(model, tools=[agent.as_tool()])
+    [call] = (await agent.run("Hi", session="s")).pending
+    label = "new"
+    with pytest.raises(SessionError, match="draw"):
+        await agent.resume("s", {call.id: Answer("Never heard.")})
+    assert await agent.pending("s") == (call,)
+    label = "old"
+    assert (await agent.resume("s", {call.id: Answer("Yes.")})).text == "Yes."
+    assert desk.calls == ["old"]

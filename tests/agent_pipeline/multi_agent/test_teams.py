@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from agent_pipeline import (
     Agent,
     AgentResponse,
+    ChatOptions,
     Compaction,
     LimitError,
     Limits,
@@ -229,3 +230,10 @@ async def test_22_handing_over_for_ever_ends_in_a_limit(ask, limits, words):
 def test_a_faulty_team_is_refused(names, routes, words):
     with pytest.raises((ValueError, TypeError), match=words):
         Team([member(name) for name in names], routes=routes)
+
+
+async def test_a_runs_forced_tool_choice_ends_with_the_hand_off():
+    billing = member("billing", "Refunded.")
+    options = ChatOptions(tool_choice="transfer_to_billing", temperature=0)
+    await Team([member("triage", to("billing")), billing]).run("Hi", options=options)
+    assert billing.client.requests[0].options == ChatOptions(temperature=0)

@@ -67,7 +67,7 @@ async def test_a_workflow_waits_for_approvals_and_answers_and_repeats_nothing(du
         await run.approve({payment.id: True, question.id: Answer({"row": 13})})
         with pytest.raises(DecisionError, match="no row 13"):
             await run.wait()
-        await run.approve({question.id: Answer({"row": 7})})
+        await run.approve({payment.id: True, question.id: Answer({"row": 7})})
         [second] = (await run.wait()).pending
         await run.approve({second.id: True})
         assert (await run.wait()).output == Seat(row=7)
