@@ -114,4 +114,5 @@ def _from_environment(flag: str, values: Sequence[str]) -> dict[str, str]:
 def report_warnings(plugin: OpenAPIPlugin) -> None:
     if plugin.warnings:
         others = len(plugin.warnings) - 1
-        terminal.warn(plugin.warnings[-1] + (f" (`agent-pipeline openapi lint` lists {others} more)" if others else ""))
+        last = plugin.warnings[-1].replace("give the plugin a server_url", "give its address with --server-url")
+        terminal.warn(last + (f" (`agent-pipeline openapi lint` lists {others} more)" if others else ""))

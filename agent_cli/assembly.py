@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +155,10 @@ def agent_flags(command: Command) -> Command:
 
     @wraps(command)
     def with_assembly(**arguments: Any) -> Any:
-        return command(assembly=Assembly(*[arguments.pop(field.name) for field in fields(Assembly)]), **arguments)
+        assembly = Assembly(*[arguments.pop(field.name) for field in fields(Assembly)])
+        if assembly.agent:
+            _import_before_the_loop(assembly.agent)
+        return command(assembly=assembly, **arguments)
 
     decorated: Command = with_assembly
     for flag in reversed([_FLAGS[0], openapi_flag, api_flags, *_FLAGS[1:]]):
@@ -171,6 +174,16 @@ def with_history(agent: BaseAgent, history: HistoryProvider) -> BaseAgent:
     return agent
 
 
+def _import_before_the_loop(name: str) -> None:
+    """The user's code may call `sync(...)`, which no running event loop allows. `build` then finds the agent cached."""
+    try:
+        _import_agent(name)
+    except RuntimeError as error:
+        if "no running event loop" not in str(error):  # Code that needs a loop gets one when `build` tries again.
+            raise
+
+
+@cache
 def _import_agent(name: str) -> BaseAgent:
     module, colon, attribute = name.rpartition(":")
     if not colon:

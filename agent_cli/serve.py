@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import secrets
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -123,7 +124,13 @@ def _token_check(variable: str | None) -> Callable[[str], str | None] | None:
 async def _listen(server: A2AServer | ChatServer | MCPToolServer, host: str, port: int, token: str | None) -> None:
     if host not in (_LOOPBACK, "localhost", "::1") and not token:
         terminal.warn(f"Anyone who can reach {host} can use this server and its credentials. See --token.")
-    async with server.listen(host=host, port=port) as url:
+    async with AsyncExitStack() as serving:
+        try:
+            url = await serving.enter_async_context(server.listen(host=host, port=port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            raise click.ClickException(f"Port {port} is in use. Choose another with --port.") from error
         terminal.write(url)
         terminal.note("Serving. Ctrl-C stops.")
         await asyncio.Event().wait()

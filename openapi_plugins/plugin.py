@@ -163,6 +163,8 @@ def _check_options(options: OpenAPIOptions) -> None:
     if server_url := options.get("server_url"):
         options["server_url"] = str(server_url).strip()
         parse_http_url(PLACEHOLDER.sub("1", str(server_url)), "server_url")
+    if isinstance(credentials := options.get("credentials"), str) and credentials:
+        raise TypeError("credentials= takes a dict, as in {scheme: secret}, with the document's name for the scheme.")
     for name in ("auth", "response_reader"):
         if options.get(name) is not None and not callable(options.get(name)):
             raise TypeError(f"{name}= takes a function, not {type(options.get(name)).__name__}.")

@@ -45,6 +45,13 @@ async def test_the_tutorial_prints_what_it_shows(model, tmp_path):
     await follow_tutorial(Path(sys.executable).parent, tmp_path, model)
 
 
+def test_the_readme_lists_every_page_of_the_manual():
+    pages = re.findall(r"[\w-]+\.md$", (ROOT / "mkdocs.yml").read_text().partition("\nnav:")[2], re.MULTILINE)
+    table = (ROOT / "README.md").read_text(encoding="utf-8").partition("## The manual")[2]
+    assert pages
+    assert [page for page in pages if f"(docs/{page})" not in table] == []
+
+
 def test_troubleshooting_quotes_messages_that_exist():
     packages = "agent_pipeline", "openapi_plugins", "providers"
     trees = [ast.parse(file.read_bytes()) for package in packages for file in (ROOT / package).rglob("*.py")]

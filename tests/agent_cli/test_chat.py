@@ -93,6 +93,18 @@ def test_office_files_are_quoted_by_their_place_and_the_rest_is_told(cli, model,
     assert [told.count(line) for line in lines] == [1] * 4
 
 
+@pytest.mark.parametrize("name", ["mine:agent", "mine:make"])
+@pytest.mark.parametrize("needs", ["sync(asyncio.sleep(0))", "asyncio.get_running_loop()"])
+def test_the_users_own_code_may_use_the_sync_forms_or_need_a_loop(cli, model, tmp_path, name, needs):
+    (tmp_path / "mine.py").write_text(
+        "import asyncio\nfrom agent_pipeline import Agent, sync\n"
+        f"def make():\n    {needs}\n    print('made')\n    return Agent('openai:mine')\n"
+        + ("agent = make()" if name == "mine:agent" else "")
+    )
+    model.script("ok")
+    assert cli("chat", "hi", "--agent", name).stdout == "made\nok\n"
+
+
 def test_the_users_own_agent_takes_the_other_flags(cli, model, lights, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from agent_pipeline import Agent\nclass Mine(Agent):\n    client, instructions = 'openai:mine', 'Be mine.'"

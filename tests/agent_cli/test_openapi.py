@@ -81,3 +81,8 @@ def test_show_tells_of_what_was_mended(cli, tmp_path):
     (tmp_path / "odd.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/a": {"get": {}}}}))
     done = cli("openapi", "show", "odd.json", "GET /a", "--server-url", "http://127.0.0.1:9")
     assert "there is no operationId" in done.stderr
+
+
+def test_a_document_without_a_server_names_the_flag(cli, tmp_path):
+    (tmp_path / "bare.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/a": {"get": {}}}}))
+    assert "--server-url" in cli("openapi", "show", "bare.json", "GET /a").stderr

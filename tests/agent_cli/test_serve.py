@@ -78,3 +78,9 @@ async def test_a_team_is_served_with_a_store(command, environment, model, tmp_pa
     async with SQLiteHistoryProvider(tmp_path / "team.db") as history:
         [session] = await history.list_sessions()
         assert (await history.get_messages(session))[-1].text == "From b."
+
+
+def test_a_port_in_use_names_the_flag(cli, lights):
+    port = httpx.URL(lights.document_url).port
+    done = cli("serve", "web", "--model", "openai:test", "--port", port, status=1)
+    assert done.stderr == f"Error: Port {port} is in use. Choose another with --port.\n"

@@ -247,3 +247,9 @@ async def test_a_preview_sends_nothing_and_masks_credentials():
     request = await tool.preview({"a": "k"})
     assert (request.url, request.content) == ("https://api.example.com/v1/things?key=***", b'{"a":"k"}')
     assert (request.headers["cookie"], request.headers["authorization"], wire.requests) == ("sid=***", "Bearer ***", [])
+
+
+def test_a_bare_secret_is_refused_without_being_shown():
+    with pytest.raises(TypeError, match="credentials= takes a dict") as caught:
+        OpenAPIPlugin({"openapi": "3.1.0", "paths": {}}, credentials="hunter2")
+    assert "hunter2" not in str(caught.value)
