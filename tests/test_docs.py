@@ -53,7 +53,7 @@ def test_the_readme_lists_every_page_of_the_manual():
 
 
 def test_troubleshooting_quotes_messages_that_exist():
-    packages = "agent_pipeline", "openapi_plugins", "providers"
+    packages = "agent_cli", "agent_pipeline", "openapi_plugins", "providers"
     trees = [ast.parse(file.read_bytes()) for package in packages for file in (ROOT / package).rglob("*.py")]
     messages = [
         ast.unparse(node) if isinstance(node, ast.JoinedStr) else str(node.value)
