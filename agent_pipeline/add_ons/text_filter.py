@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from agent_pipeline import (
     AgentContext,
@@ -49,12 +49,11 @@ def text_filter(
         return replacement(match) if callable(replacement) else match.expand(replacement)
 
     def filtered(response: R) -> R:
-        return response.replace(
-            messages=[
-                message.with_text(regex.sub(expand, message.text)) if message.role == "assistant" else message
-                for message in response.messages
-            ]
-        )
+        messages = [
+            message.with_text(regex.sub(expand, message.text)) if message.role == "assistant" else message
+            for message in response.messages
+        ]
+        return cast(R, response.replace(messages=messages))
 
     @live
     async def filter_text(ctx: AgentContext | ChatContext, call_next: Next) -> AgentResponse | ChatResponse:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..paging.places import Place, dotted, value_at, with_value
+from ..places import Place, dotted, value_at, with_value
 from ..schemas.views import Schema, SchemaViews
 
 _MOST_LEVELS = 3

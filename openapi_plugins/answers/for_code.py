@@ -9,8 +9,8 @@ from agent_pipeline import ToolError
 
 from ..exchange.replies import MOST_ANSWER_BYTES, Reply
 from ..paging.page import Page
-from ..paging.places import with_value
 from ..paging.walk import Walk
+from ..places import with_value
 from ..threads import in_thread
 from .own_arguments import Wishes
 from .shortening import size_of

@@ -9,9 +9,9 @@ from typing import Any
 from agent_pipeline import Media, Text, ToolContext, ToolError
 
 from ..paging.page import Page
-from ..paging.places import Place, value_at, with_value
 from ..paging.records import lists_in
 from ..paging.walk import UnclearPaging, Walk
+from ..places import Place, value_at, with_value
 from ..threads import in_thread
 from .for_code import MOST_CHARACTERS_OF_ALL_PAGES, answer_of, every_page, misspelt, skip_ahead
 from .notes import Note, first_records

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..paging.places import Place, dotted, value_at, with_value
+from ..places import Place, dotted, value_at, with_value
 from .shortening import fit, size_of
 
 _LEAST_ROOM = 60

@@ -13,9 +13,9 @@ from agent_pipeline import ToolError
 from ..document.model import Operation, answer_types
 from ..media_types import kind_of
 from ..paging.listing import Listing
-from ..paging.places import Place
 from ..paging.records import find_records
 from ..paging.settings import Paging
+from ..places import Place
 from ..request.builder import RequestBuilder
 from ..schemas.views import Schema, SchemaViews
 from .fields import Fields, outline, schema_at, skeleton

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 from ..errors import OpenAPIError, choices
+from ..places import Place, dotted, joined, value_at, whole_number, with_value, words_of
 from ..request.inputs import Inputs
 from ..schemas.views import Schema, SchemaViews, types_of
-from .places import Place, dotted, joined, value_at, whole_number, with_value, words_of
 from .settings import Paging
 
 # A `cursor` is the server's own token. `after` and `before` take a record's key, or such a token.
@@ -129,7 +129,7 @@ class Controls:
         self.all = [_with_role(control, view, prefix) for control, view in candidates]
         roles: dict[Role, str | None] = {"page": stated.page, "offset": stated.offset, "size": stated.size}
         roles["after" if stated.key else "cursor"] = stated.cursor
-        named = [self._named(name, role, stated, route) for role, name in roles.items() if name]
+        named = [self._named(name, role, route) for role, name in roles.items() if name]
         found = [each for each in self.all if each.role != "other" and all(each.place != n.place for n in named)]
         found.sort(key=lambda each: (each.role not in COUNTING, each.role == "before", not each.is_confirmed))
         self.size = next((each for each in (*named, *found) if each.role == "size"), None)
@@ -143,7 +143,7 @@ class Controls:
             each.hints_at_pages or each.is_bare_number for each in self.all
         )
 
-    def _named(self, name: str, role: Role, stated: Paging, route: str) -> Control:
+    def _named(self, name: str, role: Role, route: str) -> Control:
         by_name = {dotted(each.place): each for each in self.all}
         if name not in by_name:
             raise OpenAPIError(f"paging= has {name!r}, which is no argument of {route}. {choices(name, by_name)}")

@@ -8,10 +8,10 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from ..exchange.redirects import is_same_server
+from ..places import without_value
 from ..request.draft import Draft
 from ..urls import http_url
 from .controls import Controls
-from .places import without_value
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from ..document.model import Operation
+from ..places import Place, joined, words_of
 from ..request.inputs import Inputs
 from ..schemas.views import Schema, SchemaViews, types_of
 from .controls import Controls
-from .places import Place, joined, words_of
 from .settings import Paging
 
 _READING = {

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
+from ..places import Place, find_place, joined, whole_number, words_of
 from .controls import COUNTING, Control
 from .links import as_arguments, read_link
 from .listing import Listing
 from .page import Page, Position
-from .places import Place, find_place, joined, whole_number, words_of
 from .records import key_place, keys_of
 from .signals import SURE
 

@@ -10,10 +10,10 @@ from typing import Any
 from agent_pipeline import ToolError
 
 from ..exchange.replies import Reply
+from ..places import Place, find_place, value_at
 from .controls import Control
 from .links import Link
 from .listing import Listing
-from .places import Place, find_place, value_at
 from .records import find_records, key_place, keys_of
 from .signals import Signals, is_about_pages
 

@@ -10,7 +10,7 @@ from agent_pipeline import ToolError
 
 from ..document.model import Operation
 from ..document.paths import PLACEHOLDER
-from .places import Place, dotted, joined, value_at, words_of
+from ..places import Place, dotted, joined, value_at, words_of
 
 _USUAL_NAMES = re.compile(
     r"data|items?|results?|records?|values?|content|elements|entries|entry|hits|docs|documents|rows|objects|edges"

@@ -11,8 +11,8 @@ import httpx
 
 from agent_pipeline import ToolError
 
+from ..places import Place, find_place, joined, value_at, whole_number, words_of
 from .controls import COUNTING, Control, Controls
-from .places import Place, find_place, joined, value_at, whole_number, words_of
 from .records import is_list_of_links, lists_in
 from .settings import Paging
 

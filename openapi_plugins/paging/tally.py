@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ..places import joined
 from .controls import COUNTING
 from .listing import Listing
 from .page import Page
-from .places import joined
 
 _USUAL_SIZES = {5, 10, 12, 15, 16, 20, 24, 25, 30, 32, 40, 48, 50, 60, 64, 75, 100, 128, 150, 200, 250, 256, 300, 500}
 _USUAL_CAPS = {20, 25, 50, 100, 200, 250, 300, 500}

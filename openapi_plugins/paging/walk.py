@@ -8,12 +8,12 @@ from typing import Any, NoReturn, TypeAlias
 from agent_pipeline import ToolError
 
 from ..exchange.replies import FailingStatus, Reply
+from ..places import Place, value_at
 from ..threads import in_thread
 from .controls import COUNTING, Control
 from .listing import Listing
 from .moves import Move, Way, given_moves, larger_page, own_moves, says_it_ends
 from .page import Page, Position
-from .places import Place, value_at
 from .signals import SURE
 from .tally import Tally
 

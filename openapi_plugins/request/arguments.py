@@ -12,6 +12,7 @@ from agent_pipeline import ToolError
 from ..document.model import Content
 from ..errors import MOST_PROBLEMS, choices
 from ..media_types import essence
+from ..places import with_value
 from ..schemas.views import Schema, SchemaViews, is_record, types_of
 from .body_schemas import BodyPath
 from .inputs import Input, Inputs
@@ -63,7 +64,8 @@ class Binder:
             sentences = [text if text.endswith("?") else f"{text}." for text in dict.fromkeys(problems[:MOST_PROBLEMS])]
             raise ToolError(f"Nothing was sent. {' '.join(sentences)}")
         for path, value in fixed_in_body.items():
-            values.body = _with(values.body, path, value) if isinstance(values.body, dict) or not path else values.body
+            if isinstance(values.body, dict) or not path:
+                values.body = with_value(values.body, path, value)
         return values
 
     def _extra(self, name: str) -> Input | None:
@@ -101,7 +103,7 @@ class Binder:
     def _assembled(self, in_body: Mapping[BodyPath, Any], schema: Schema) -> Any:
         body: Any = {}
         for path, value in in_body.items():
-            body = _with(body, path, value)
+            body = with_value(body, path, value)
         leaves = [each.path for each in (*self._inputs.visible.values(), *self._inputs.fixed) if each.path]
         self._add_required_branches(body, schema, {path[:end] for path in leaves for end in range(1, len(path))}, ())
         return body
@@ -123,13 +125,6 @@ class Binder:
         for path, words in self._validator.problems(body, schema):
             end = next((end for end in range(len(path), -1, -1) if path[:end] in by_path), None)
             yield f"{_dotted('body', path) if end is None else _dotted(by_path[path[:end]].name, path[end:])} {words}"
-
-
-def _with(value: Any, path: BodyPath, leaf: Any) -> Any:
-    """A copy that has `leaf` at the path. The value itself may be the caller's, and stays as it is."""
-    if not path:
-        return leaf
-    return value | {path[0]: _with(value.get(path[0]) or {}, path[1:], leaf)}
 
 
 def _dotted(name: str, path: tuple[str | int, ...]) -> str:
