@@ -54,7 +54,7 @@ def _now() -> str:
 
 
 @dataclass(frozen=True)
-class Decided:
+class BaseDecision:
     """What all decisions hold.
 
     Attributes:
@@ -68,21 +68,21 @@ class Decided:
 
 
 @dataclass(frozen=True)
-class Approve(Decided):
+class Approve(BaseDecision):
     """Lets a call run. `arguments` replace all of the model's."""
 
     arguments: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
-class Refuse(Decided):
+class Refuse(BaseDecision):
     """Refuses a call or a question. The model reads the reason."""
 
     reason: str = ""
 
 
 @dataclass(frozen=True)
-class Answer(Decided):
+class Answer(BaseDecision):
     """Answers a question, which is a call of an `external` tool. The value becomes the call's result."""
 
     value: Any
