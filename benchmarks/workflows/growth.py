@@ -1,5 +1,6 @@
 """How the time and memory of resuming, and of a gather, grow with the number of steps."""
 
+import gc
 import time
 import tracemalloc
 
@@ -38,24 +39,34 @@ async def gather_of(steps):
     return both_runs()
 
 
-async def cost_of_each(prepare, steps):
-    """Microseconds of CPU and peak bytes for each step, from two runs, since tracing memory takes time."""
+async def microseconds_each(prepare, steps, *, collects):
     work = await prepare(steps)
+    gc.collect()
+    if not collects:
+        gc.disable()
     began = time.process_time()
     response = await work
     cpu = time.process_time() - began
+    gc.enable()
     assert int(response.text) == steps * (steps - 1), "The sum is wrong."
+    return cpu / steps * 1e6
+
+
+async def peak_bytes_each(prepare, steps):
     work = await prepare(steps)
     tracemalloc.start()
     await work
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return cpu / steps * 1e6, peak / steps
+    return peak / steps
 
 
 async def report_growth(smallest):
     for title, prepare, most in (("Resuming after", resume_after, 10_000), ("A gather of", gather_of, 1_000)):
-        await cost_of_each(prepare, 2)
+        await microseconds_each(prepare, 2, collects=True)  # To warm up.
         for steps in (2, 20) if smallest else (most // 10, most):
-            cpu, memory = await cost_of_each(prepare, steps)
-            print(f"{title} {steps:,}: {cpu:.0f} µs and {memory:,.0f} bytes each", flush=True)
+            cpu = await microseconds_each(prepare, steps, collects=True)
+            bare = await microseconds_each(prepare, steps, collects=False)
+            memory = await peak_bytes_each(prepare, steps)
+            each = f"{cpu:.0f} µs ({bare:.0f} without the garbage collector) and {memory:,.0f} bytes each"
+            print(f"{title} {steps:,}: {each}", flush=True)
