@@ -31,7 +31,7 @@ class HistoryBound:
             yield
             return
         if has_input and self._measured.get(session, (0, 0))[1] > _MOST_BYTES:
-            raise AgentError(f"This context has grown past {_MOST_BYTES >> 20} MB. Start a new one.")
+            raise AgentError(f"This conversation has grown past {_MOST_BYTES >> 20} MB. Start a new one.")
         self._at_work[session] += 1
         try:
             yield
