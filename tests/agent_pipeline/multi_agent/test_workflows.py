@@ -125,7 +125,7 @@ class Blob:
         (list[Image], [Image(b"\x89PNG\r\n\x1a\n")]),
         (object, {"a": [1, None]}),
     ],
-    ids=lambda item: repr(item)[:20],
+    ids=lambda item: getattr(item, "__name__", type(item).__name__),
 )
 async def test_a_value_is_read_back_through_the_return_annotation(store, annotation, value):
     seen = []
