@@ -2,8 +2,10 @@
 
 from .batches import Batches, Job
 from .database import Database, Schema
+from .leases import StoreError
 from .patience import Patience
-from .sql_history import SQLHistoryProvider, StoreError, encode, history_schema
+from .rows import encode
+from .sql_history import SQLHistoryProvider, history_schema
 from .sqlite_database import SQLiteDatabase
 
 __all__ = [

@@ -28,6 +28,8 @@ class Patience:
         self._lost = 0.0  # To attempts that failed, and the pauses after them.
         self._silence = 0.0  # In the present attempt.
         self._pause = 0.0
+        self._counted_to = 0.0
+        self._timer: asyncio.TimerHandle
 
     async def outcome(
         self, attempt: asyncio.Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None

@@ -3,12 +3,13 @@
 Every row is still read, and is its own key, so nothing that another process does can make an entry stale.
 """
 
-import json
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
 
 from agent_pipeline import Message
+
+from .rows import decode
 
 Row = tuple[int, str]
 _MOST_CHARACTERS = 10_000_000
@@ -39,7 +40,3 @@ class RecentMessages:
             messages, size = self._sessions.pop(session, ({}, 0))
             self._size -= size
         return messages
-
-
-def decode(text: str) -> Message:
-    return Message.from_dict(json.loads(text))

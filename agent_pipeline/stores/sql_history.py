@@ -6,17 +6,14 @@ is still its own, so one that has stalled cannot write once another has taken ov
 
 from __future__ import annotations
 
-import asyncio
 import json
-import time
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from agent_pipeline import HistoryProvider, Message, SessionError, StoredSession
+from agent_pipeline import HistoryProvider, Message, StoredSession
 from agent_pipeline.kit import (
     FORMAT,
     OWNER,
@@ -24,13 +21,12 @@ from agent_pipeline.kit import (
     PerProcess,
     conversation_in,
     take_turn,
-    this_process,
-    uninterrupted,
 )
 
 from .database import Database, Schema
-from .holders import is_gone, new_holder
-from .recent import RecentMessages, decode
+from .leases import Leases, StoreError
+from .recent import RecentMessages
+from .rows import decode, encode
 
 T = TypeVar("T")
 _TABLES = """
@@ -49,40 +45,11 @@ CREATE INDEX agent_records_session ON agent_records (session)
 """
 
 HOLDS_LEASE = "SELECT 1 FROM agent_leases WHERE session = :session AND holder = :holder"
-_HOLDER = "SELECT holder, expires < :now FROM agent_leases WHERE session = :session"
-_GRACE_SECONDS = 1
 _ADD_RECORD = """
 INSERT INTO agent_records AS r VALUES (:id, :session, :record)
 ON CONFLICT (id) DO UPDATE SET record = r.record RETURNING record
 """
 _REPLACE_RECORD = f"UPDATE agent_records SET record = :record WHERE id = :id AND EXISTS ({HOLDS_LEASE}) RETURNING 1"
-
-
-class StoreError(SessionError):
-    """The store failed, or the lease was lost. The same run may succeed if it is resumed."""
-
-
-@dataclass
-class _Lease:
-    holder: str
-    loop: asyncio.AbstractEventLoop
-    process: object
-    outage: str = ""
-    """The error, if the run has waited for the database in vain. It does not wait for the same outage again."""
-    next_try: float = 0
-    """Until then its writes fail at once, so that those which queued behind that wait do not each add their own."""
-
-    @contextmanager
-    def noting_outages(self) -> Iterator[None]:
-        if time.monotonic() < self.next_try:
-            raise StoreError(self.outage)
-        try:
-            yield
-        except StoreError as error:
-            if isinstance(error.__cause__, TimeoutError):
-                self.outage, self.next_try = str(error), time.monotonic() + 1
-            raise
-        self.outage = ""
 
 
 def history_schema(name_type: str) -> Schema:
@@ -94,11 +61,8 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     """Statements have `:name` parameters. `:now` is the database's clock, in seconds since 1970."""
 
     def __init__(self, database: Database, lease: float) -> None:
-        if not lease > 0:
-            raise ValueError(f"lease= takes a number of seconds above 0, not {lease!r}.")
         self._database = database
-        self._lease = float(lease)
-        self._held: dict[str, _Lease] = {}
+        self._leases = Leases(lease)
         self._recent = PerProcess(RecentMessages)
 
     @abstractmethod
@@ -158,7 +122,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def delete_session(self, session: str) -> None:
         async with self.hold_lock(session):
             # A deletion that reaches the server late must not hit a new session of the same name.
-            values = {"session": session, "holder": self._holder(session)}
+            values = {"session": session, "holder": self._leases.holder(session)}
             allowed = f"EXISTS ({HOLDS_LEASE})" if values["holder"] else "TRUE"
             await self._query(f"DELETE FROM agent_records WHERE session = :session AND {allowed}", values, list)
             await self._query(f"DELETE FROM agent_sessions WHERE id = :session AND {allowed}", values, list)
@@ -181,7 +145,12 @@ class SQLHistoryProvider(HistoryProvider, Closing):
 
     async def replace_record(self, session: str, key: Sequence[str], record: Mapping[str, Any]) -> None:
         """Change a record that was added. The caller must hold the session, as it must to save a step."""
-        values = {"id": encode(key), "session": session, "holder": self._holder(session), "record": encode(record)}
+        values = {
+            "id": encode(key),
+            "session": session,
+            "holder": self._leases.holder(session),
+            "record": encode(record),
+        }
         if not await self._query(_REPLACE_RECORD, values, bool):
             raise StoreError(f"Another worker took over session {session!r}, or the record was never added.")
 
@@ -192,90 +161,17 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[None]:
         """Runs of this process queue in memory, and only the first of them asks the database."""
-        async with take_turn((self.lock_scope, session)):
-            with new_holder() as holder:
-                lease = _Lease(holder, asyncio.get_running_loop(), this_process())
-                values = {"session": session, "holder": holder, "lease": self._lease}
-                renewal = None
-                try:
-                    await self._claim(lease, values)
-                    self._held[session] = lease
-                    renewal = asyncio.create_task(self._keep_renewing(values))
-                    yield
-                finally:
-                    if lease.process == this_process():  # A forked child may leave this block too.
-                        self._held.pop(session, None)
-                        await uninterrupted(self._release(lease, values, renewal))
-
-    async def _claim(self, lease: _Lease, values: dict[str, Any]) -> None:
-        """A lease is taken over only once it has stayed expired for a while in which its holder could have renewed it.
-
-        While the server is away, or a long write holds the SQLite file, even the leases of healthy runs expire.
-        """
-        giving_way = nobody = {"gone": "", "stalled": ""}
-        pause, overdue = 0.005, 0.0
-        while True:
-            with lease.noting_outages():
-                if await uninterrupted(self._change_lease("claim", values | giving_way)):
-                    return
-                holders = await self._query(_HOLDER, values, list)
-            for holder, is_expired in holders:
-                overdue = overdue + pause if is_expired else 0
-                if is_gone(holder):
-                    giving_way = nobody | {"gone": holder}
-                else:
-                    giving_way = nobody | {"stalled": holder} if overdue >= _GRACE_SECONDS else nobody
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.25)
-
-    async def _keep_renewing(self, values: dict[str, Any]) -> None:
-        """On the run's own loop, so that a loop which hangs loses its sessions as a stopped process does."""
-        await asyncio.sleep(self._lease / 3)
-        while True:
-            try:
-                await self._change_lease("renew", values)
-            except StoreError:  # The run learns of it with its next write.
-                await asyncio.sleep(_GRACE_SECONDS / 4)
-            else:
-                await asyncio.sleep(self._lease / 3)
-
-    async def _release(self, lease: _Lease, values: dict[str, Any], renewal: asyncio.Task[None] | None) -> None:
-        """A lease that cannot be released runs out by itself."""
-        if renewal:
-            renewal.cancel()
-        if not lease.outage:
-            with suppress(StoreError):
-                await self._change_lease("release", values, patient=False)
-
-    def _lease_on(self, session: str) -> _Lease | None:
-        lease = self._held.get(session)
-        if lease is None or lease.process == this_process():
-            return lease
-        if lease.loop is asyncio.get_running_loop():
-            raise StoreError(f"The run on session {session!r} began before a fork, and goes on only in the parent.")
-        return None
-
-    def _holder(self, session: str) -> str | None:
-        lease = self._lease_on(session)
-        return lease.holder if lease else None
+        async with take_turn((self.lock_scope, session)), self._leases.hold(session, self._change_lease, self._query):
+            yield
 
     async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
-        lease = self._lease_on(session)
-        values = {"session": session, "holder": self._holder(session), "count": len(messages)}
+        lease = self._leases.on(session)
+        values = {"session": session, "holder": self._leases.holder(session), "count": len(messages)}
         values |= dict.fromkeys(("owner", "start", "state")) | changes
         with lease.noting_outages() if lease else nullcontext():
             is_saved = await self._append(values, messages, patient=not (lease and lease.outage))
         if not is_saved:
             raise StoreError(
                 f"Another run took over session {session!r} after this one had stalled for more than its lease of "
-                f"{self._lease:g} s. This step was not saved."
+                f"{self._leases.seconds:g} s. This step was not saved."
             )
-
-
-def encode(value: object) -> str:
-    """JSON that any database takes as text: a NUL and half a surrogate pair are escaped, other characters not."""
-    try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    except (TypeError, ValueError) as error:
-        raise SessionError(f"Only JSON values can be stored, in metadata too: {error}") from error
-    return text.encode(errors="backslashreplace").decode()

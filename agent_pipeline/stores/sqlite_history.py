@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from agent_pipeline import Message
 
-from .sql_history import HOLDS_LEASE, SQLHistoryProvider, encode, history_schema
+from .rows import encode
+from .sql_history import HOLDS_LEASE, SQLHistoryProvider, history_schema
 from .sqlite_database import SQLiteDatabase
 
 T = TypeVar("T")
