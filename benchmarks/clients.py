@@ -7,7 +7,7 @@ import multiprocessing
 import subprocess
 import sys
 import time
-from functools import cache
+from functools import cache, cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agent_pipeline import Agent, ChatContext, Message, Tool, ToolCall, ToolResult
@@ -79,7 +79,7 @@ def serve(ports):
 
 
 class Lookup(Tool):
-    @property
+    @cached_property
     def parameters(self):
         properties = {name: {"type": "string", "description": f"The {name} to look for."} for name in "abcd"}
         return {"type": "object", "properties": properties, "required": ["a"]}

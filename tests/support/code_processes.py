@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 from itertools import count
+from pathlib import Path
 
 from agent_pipeline import ToolContext, tool
 from openapi_plugins import OpenAPIPlugin
@@ -121,5 +122,7 @@ def run_confined():
         return [await output_of(code, echo, mode=mode) for code, mode in json.load(sys.stdin)]
 
     outputs = asyncio.run(main())
-    peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    # This process's own ru_maxrss would include the peak of the test process that started it.
+    own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    peaks = [own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss]
     print(json.dumps({"outputs": outputs, "peak": sum(peaks) * 1024}))

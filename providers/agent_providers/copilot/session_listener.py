@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable
-from logging import getLogger
+from logging import LogRecord, getLogger
 from typing import Any, TypeVar
 
 from copilot import CopilotClient, CopilotSession
@@ -19,7 +19,17 @@ from ..remote.remote_turn import RemoteTurn
 logger = getLogger("agent_pipeline")
 T = TypeVar("T")
 _SECONDS_BETWEEN_PINGS, _SECONDS_TO_TIDY = 1, 5
+_METHOD_NOT_FOUND = -32601
 _NO_TIMEOUT = 365 * 24 * 3600  # The SDK needs a number. The run's own time-out bounds the wait.
+
+
+def _is_worth_logging(record: LogRecord) -> bool:
+    """The SDK tries a request that older runtimes lack, and logs their refusal although it then does without."""
+    code = getattr(record.exc_info and record.exc_info[1], "code", None)
+    return (getattr(record, "method", None), code) != ("session.sendAndWait", _METHOD_NOT_FOUND)
+
+
+getLogger("copilot._jsonrpc").addFilter(_is_worth_logging)
 
 
 class RuntimeFailure(Exception):
