@@ -28,8 +28,8 @@ async def pass_through(ctx: Any, call_next: Next) -> Any:
     return await call_next(ctx)
 
 
-def make_agent(port: int, script: str = "tools", **settings: Any) -> Agent:
-    client = OpenAIChatClient(scenario.MODEL, base_url=f"http://127.0.0.1:{port}/{script}/0/v1", api_key="none")
+def make_agent(port: int, latency_ms: int = 0, **settings: Any) -> Agent:
+    client = OpenAIChatClient(scenario.MODEL, base_url=f"http://127.0.0.1:{port}/tools/{latency_ms}/v1", api_key="none")
     return Agent(client, **{"instructions": scenario.INSTRUCTIONS, "tools": scenario.TOOLS} | settings)
 
 
@@ -73,13 +73,13 @@ async def compare(actions: dict[str, Action], rounds: int, seconds: float) -> No
 async def features(port: int, folder: str, rounds: int, seconds: float, operations: int) -> None:
     layers = dict.fromkeys(("middleware", "chat_middleware", "function_middleware"), (pass_through,) * 10)
     history = SQLiteHistoryProvider(Path(folder, "history.db"))
-    offered = make_agent(port, tools=[*scenario.TOOLS, large_api(operations)])
+    many = [*scenario.TOOLS, large_api(operations)]
     whole = {
         "A run with tools": running(make_agent(port)),
         "  with ten middleware at each level": running(make_agent(port, **layers)),
         "  in a new session in memory": running(make_agent(port), sessions=True),
         "  in a new session in SQLite": running(make_agent(port, context_providers=[history]), sessions=True),
-        f"  with {operations:,} OpenAPI tools more": running(offered, tools=operations + 10),
+        f"  with {operations:,} OpenAPI tools more": running(make_agent(port, tools=many), tools=operations + 10),
     }
     await compare(whole, rounds, seconds)
     streamed = {
@@ -87,6 +87,14 @@ async def features(port: int, folder: str, rounds: int, seconds: float, operatio
         "  with ten middleware at each level": running(make_agent(port, **layers), streamed=True),
     }
     await compare(streamed, rounds, seconds)
+    # A process that has slept runs slower. Above, the plain run alone hardly waits: for the disk, or for the server to
+    # parse a large request. With a real model, every run does.
+    waiting = {
+        "A run whose model takes 10 ms": running(make_agent(port, 10)),
+        "  in a new session in SQLite": running(make_agent(port, 10, context_providers=[history]), sessions=True),
+        f"  with {operations:,} OpenAPI tools more": running(make_agent(port, 10, tools=many), tools=operations + 10),
+    }
+    await compare(waiting, rounds // 3 + 1, seconds)
 
 
 async def soak(port: int, runs: int) -> None:

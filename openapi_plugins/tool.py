@@ -39,6 +39,7 @@ class OpenAPITool(Tool):
     """
 
     has_fixed_parameters = True
+    is_prepared = False  # A plain attribute, since each run reads it of every tool.
 
     def __init__(
         self,
@@ -85,14 +86,10 @@ class OpenAPITool(Tool):
         """Whether its body is a file or holds one, for which a reference may then be given."""
         return self._builder.takes_files
 
-    @property
-    def is_prepared(self) -> bool:
-        """Whether `parameters` is built."""
-        return "parameters" in self.__dict__
-
     def prepare(self) -> None:
         """Build `parameters`, which can take long where schemas refer to many others."""
         _ = self.takes_files, self.parameters
+        self.is_prepared = True
 
     def check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments, or the `ToolError` with which a call would be refused."""

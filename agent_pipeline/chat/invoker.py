@@ -20,7 +20,7 @@ from ..values.pairing import last_turn, paired
 from ..values.parts import JsonText, Part, Reasoning, Text, ToolCall, ToolResult, is_plain_json, json_value
 from ..values.responses import ChatResponse, Emit, Update
 from .call_pipeline import CallPipeline
-from .turn import IS_JSON, SAVES_STEPS, TURN_ID, ToolTurn
+from .turn import IS_JSON, SAVES_STEPS, TURN_ID, ToolTurn, called_tools
 
 
 class ToolInvoker:
@@ -57,8 +57,7 @@ class ToolInvoker:
             return [*ctx.messages, *response.messages]
         message = _with_safe_calls(response, ctx, run)
         tools = ctx.tools if response.tools is None else response.tools
-        called = {call.name for call in message.tool_calls}
-        if any(tool.resumable and tool.name in called for tool in tools):
+        if any(tool.resumable for tool in called_tools(message, tools).values()):
             message = message.with_metadata(**{SAVES_STEPS: True})
         turn = ToolTurn(self._pipeline, self.context_for(ctx), message, tools, ctx.emit)
         await turn.begin([message], cut_off=response.finish_reason not in ("stop", "tool_calls"))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import filterfalse
+from operator import attrgetter
 
 from ..contracts.answers import recorded_answer
 from ..contracts.contexts import ChatContext, FunctionContext
@@ -130,9 +132,9 @@ class _Loop:
 
     async def _with_prepared_tools(self, ctx: ChatContext) -> ChatContext:
         if ctx.tools is not self._prepared:
-            if unprepared := [tool for tool in ctx.tools if not tool.is_prepared]:
+            if unprepared := list(filterfalse(attrgetter("is_prepared"), ctx.tools)):
                 await asyncio.to_thread(_prepare_all, unprepared)
-            self._prepared, self._offers_file_tool = ctx.tools, any(tool.takes_files for tool in ctx.tools)
+            self._prepared, self._offers_file_tool = ctx.tools, any(map(attrgetter("takes_files"), ctx.tools))
         return ctx
 
     async def _ask_for_repair(self, repair: OutputRepair) -> bool:

@@ -10,6 +10,7 @@ import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from hashlib import blake2s
+from itertools import islice
 from typing import Any
 
 from ..contracts.cancellation import all_or_none
@@ -78,7 +79,7 @@ class ToolTurn:
         self._id = message.metadata.get(TURN_ID, caller.session)
         self._was_admitted = TURN_ID in message.metadata
         self._saves_steps = is_for_code or SAVES_STEPS in message.metadata
-        self._tools = {tool.name: tool for tool in tools}
+        self._offered, self._tools = tools, called_tools(message, tools)
         self._results: dict[str, Message] = {}
         self._unannounced: list[Message] = []
         self._marks: dict[str, Mark] = {}
@@ -106,7 +107,7 @@ class ToolTurn:
     def _admit(self, call: ToolCall) -> None:
         meter = self._run.meter
         if (tool := self._tools.get(call.name)) is None:
-            names = ", ".join(list(self._tools)[:_MOST_NAMES_LISTED]) or "none"
+            names = ", ".join(tool.name for tool in self._offered[:_MOST_NAMES_LISTED]) or "none"
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
         if isinstance(call.arguments, str):
             raise ToolError("The arguments are not a valid JSON object, so the tool did not run. Call it again.")
@@ -324,6 +325,12 @@ class ToolTurn:
             asked = [*marks, *[call.id for call in pending_calls(self._calls, self._marks)]]
             spent = list(dict.fromkeys([*session.notes.get("spent", ()), *asked]))
             await session.save_notes(waiting=marks, decided=deepcopy(decided), spent=spent[-SPENT_IDS_KEPT:])
+
+
+def called_tools(message: Message, offered: Sequence[Tool]) -> dict[str, Tool]:
+    """By name, those of the tools that the message calls. There may be thousands, so the search ends when it can."""
+    names = {call.name for call in message.tool_calls}
+    return {tool.name: tool for tool in islice((tool for tool in offered if tool.name in names), len(names))}
 
 
 def _must_wait(tool: Tool, call: ToolCall) -> bool:

@@ -42,7 +42,8 @@ def last_input(messages: Sequence[Message]) -> tuple[int, int]:
 
 def paired(messages: Sequence[Message]) -> Sequence[Message]:
     """Put results right after their calls and in their order, fill in missing ones, and drop those with no call."""
-    if not any(isinstance(part, _TOOL_PARTS) for message in messages for part in message.parts):
+    kinds = {type(part) for message in messages for part in message.parts}
+    if not any(issubclass(kind, _TOOL_PARTS) for kind in kinds):
         return messages
     output: list[Message] = []
     places: dict[str, int] = {}
