@@ -21,6 +21,7 @@ from .peers.processes import scripted_server
 from .peers.worker import cpu_ms_each, expect
 
 Action = Callable[[], Awaitable[None]]
+SESSION_NUMBERS = count()
 
 
 @live
@@ -34,10 +35,8 @@ def make_agent(port: int, latency_ms: int = 0, **settings: Any) -> Agent:
 
 
 def running(agent: Agent, *, streamed: bool = False, sessions: bool = False, tools: int = 10) -> Action:
-    numbers = count()
-
     async def action() -> None:
-        session = f"s{next(numbers)}" if sessions else None
+        session = f"s{next(SESSION_NUMBERS)}" if sessions else None
         if streamed:
             async with agent.stream(scenario.PROMPT, session=session) as stream:
                 text = "".join([update.text async for update in stream])
