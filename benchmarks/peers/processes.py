@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 BENCHMARKS = Path(__file__).resolve().parents[1]
@@ -38,15 +39,25 @@ def install(name: str, requirements: list[str]) -> tuple[str, str]:
 
 
 @contextmanager
-def child(python: str, module: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
+def _process(*command: object) -> Iterator[subprocess.Popen[str]]:
     # Not from the project's root, where our source would hide the installed package.
-    command = [python, "-m", f"peers.{module}", *map(str, arguments)]
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, **pipes, text=True, env=WORKER_ENVIRONMENT, cwd=BENCHMARKS) as process:
+    settings: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": BENCHMARKS}
+    with subprocess.Popen(list(map(str, command)), **settings, text=True, env=WORKER_ENVIRONMENT) as process:
         try:
             yield process
         finally:
             process.stdin.close()  # Which tells it to clean up and end.
+
+
+def child(python: str, module: str, *arguments: object) -> AbstractContextManager[subprocess.Popen[str]]:
+    return _process(python, "-m", f"peers.{module}", *arguments)
+
+
+@contextmanager
+def contenders(script: Path, pythons: dict[str, str]) -> Iterator[dict[str, subprocess.Popen[str]]]:
+    """By name, a process of the script in each contender's Python."""
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(_process(python, script, name)) for name, python in pythons.items()}
 
 
 @contextmanager
@@ -58,3 +69,13 @@ def scripted_server() -> Iterator[int]:
 def ask(worker: subprocess.Popen[str], workload: str, arguments: dict[str, Any]) -> dict[str, float]:
     print(json.dumps([workload, arguments]), file=worker.stdin, flush=True)
     return json.loads(worker.stdout.readline() or sys.exit(f"{worker.args} failed at {workload}."))
+
+
+def median_cpu(
+    workers: dict[str, subprocess.Popen[str]], workload: str, arguments: dict[str, Any], rounds: int
+) -> dict[str, float]:
+    """The workers take turns. One more round comes first, to warm up."""
+    samples = [
+        {name: ask(worker, workload, arguments)["cpu"] for name, worker in workers.items()} for _ in range(1 + rounds)
+    ]
+    return {name: median(sample[name] for sample in samples[1:]) for name in workers}

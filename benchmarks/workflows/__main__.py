@@ -2,13 +2,10 @@
 
 import argparse
 import asyncio
-import subprocess
 import sys
-from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 
-from benchmarks.peers.processes import WORKER_ENVIRONMENT, ask, install
+from benchmarks.peers.processes import contenders, install, median_cpu
 
 from .growth import report_growth
 
@@ -18,18 +15,10 @@ STORES = {"memory": (["ours", "langgraph", "maf"], 0.1), "SQLite": (["ours", "la
 
 
 def compare(pythons, steps, rounds):
-    with ExitStack() as stack:
-        workers = {}
-        for name, python in pythons.items():
-            command = [python, Path(__file__).with_name("contenders.py"), name]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            workers[name] = stack.enter_context(subprocess.Popen(command, **pipes, text=True, env=WORKER_ENVIRONMENT))
+    with contenders(Path(__file__).with_name("contenders.py"), pythons) as workers:
         for store, (names, target) in STORES.items():
-            samples = {name: [] for name in names if name in workers}
-            for _ in range(1 + rounds):  # The first round warms up.
-                for name, times in samples.items():
-                    times.append(ask(workers[name], store, {"steps": steps})["cpu"])
-            cpu = {name: median(times[1:]) for name, times in samples.items()}
+            taking_part = {name: workers[name] for name in names if name in workers}
+            cpu = median_cpu(taking_part, store, {"steps": steps}, rounds)
             print(f"A step in {store}:", ", ".join(f"{name} {time:,.0f} µs" for name, time in cpu.items()))
             if peers := [time for name, time in cpu.items() if name != "ours"]:
                 print(f"  {cpu['ours'] / min(peers):.2f} of the cheaper peer (target {target})", flush=True)
