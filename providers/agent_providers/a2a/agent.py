@@ -106,6 +106,8 @@ class _A2AService(Service):
             await self._settle_question(ctx, turn, next(iter(ctx.approvals.values()), None))
         elif ctx.approvals or known.get("pending"):
             await self._send(ctx, turn, [write_decisions(ctx.approvals)], metadata={HAS_DECISIONS: True})
+        elif known.get("state") == "auth-required" and known.get("needs_reply"):
+            raise SessionError(f"The A2A agent at {self.address} waits for a new message. Go on with run().")
         elif known.get("task_id") and known["state"] in ("working", "auth-required"):
             with self._as_our_errors():
                 await (await self._follower(turn)).run(None)

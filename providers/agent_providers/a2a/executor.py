@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from logging import getLogger
 from typing import Any
 from urllib.parse import quote
@@ -15,19 +16,34 @@ from a2a.server.events import EventQueue
 from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
-from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, PendingCall, SessionError
+from agent_pipeline import AgentContext, AgentResponse, BaseAgent, PendingCall, SessionError
 from agent_pipeline.kit import is_telemetry_enabled, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID, public_words
 from .approvals import read_pending, write_pending
 from .caller_message import with_message
-from .parts import write_part
-from .usage import write_outcome
-from .writer import ArtifactWriter, write_whole
+from .errors import AuthorizationRequiredError, TaskRejectedError
+from .outcome import write_outcome
+from .parts import JSON, write_part
+from .writer import ArtifactWriter, answer_parts
 
 logger = getLogger("agent_pipeline")
 _STREAMING_METHODS = ("SendStreamingMessage", "message/stream")
+
+DIRECT_REPLY = "agent_pipeline.direct_reply"
+"""In the state of a call: the parts of the message that its caller gets in place of the task."""
+
+
+@dataclass(frozen=True)
+class Served:
+    """An agent, with the server's settings for its runs."""
+
+    agent: BaseAgent
+    bound: HistoryBound
+    deps: Any
+    output_type: Any
+    as_message: Callable[[AgentResponse], bool] | None
 
 
 def session_of(context_id: str, context: ServerCallContext) -> tuple[str, str | None]:
@@ -40,15 +56,10 @@ class Executor(AgentExecutor):
     """`end_outdated_tasks` is told which calls still wait in a context, after a run has settled another task's."""
 
     def __init__(
-        self,
-        agent: BaseAgent,
-        deps: Any,
-        bound: HistoryBound,
-        end_outdated_tasks: Callable[[Collection[str], str, ServerCallContext], Awaitable[None]],
+        self, served: Served, end_outdated_tasks: Callable[[Collection[str], str, ServerCallContext], Awaitable[None]]
     ) -> None:
-        self._agent = agent
-        self._deps = deps
-        self._bound = bound
+        self._served = served
+        self._agent = served.agent
         self._end_outdated_tasks = end_outdated_tasks
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
@@ -64,6 +75,15 @@ class Executor(AgentExecutor):
         try:
             with _in_callers_trace(context.call_context.state["headers"]):
                 response = await self._respond(context, task, asked)
+        except TaskRejectedError as error:
+            message = task.new_agent_message([write_part(str(error))])
+            await task.update_status(TaskState.TASK_STATE_REJECTED, message, metadata=write_outcome(work_done(error)))
+        except AuthorizationRequiredError as error:
+            message = task.new_agent_message([write_part(str(error))])
+            if asked and (pending := await self._still_waiting(context, asked)):
+                message = write_pending(task.new_agent_message([]), pending, str(error))
+            outcome = write_outcome(work_done(error))
+            await task.update_status(TaskState.TASK_STATE_AUTH_REQUIRED, message, metadata=outcome)
         except Exception as error:
             logger.exception("The agent %s failed", self._agent.name)
             outcome = write_outcome(work_done(error))
@@ -88,20 +108,38 @@ class Executor(AgentExecutor):
         assert context.message
         session, user = session_of(task.context_id, context.call_context)
         if not user and not UUID.search(task.context_id):  # Otherwise all who chose "1" would share a conversation.
-            raise AgentError("Without authentication, a context id must hold a random UUID. Leave it out to get one.")
+            raise TaskRejectedError(
+                "Without authentication, a context id must hold a random UUID. Leave it out to get one."
+            )
         waiting = await self._agent.pending(session, user=user)
-        ctx = AgentContext(session=session, user=user, deps=self._deps)
+        ctx = AgentContext(session=session, user=user, deps=self._served.deps, output_type=self._served.output_type)
         ctx = await with_message(ctx, context.message, self._agent, waiting, asked)
-        async with self._bound.around_run(session, has_input=ctx.approvals is None):
-            if context.call_context.state.get("method") in _STREAMING_METHODS:
-                async with ArtifactWriter(task) as writer:
-                    response = await self._agent.respond(ctx.replace(emit=writer.take))
-            else:
-                response = await self._agent.respond(ctx)
-                await write_whole(task, response)
+        async with self._served.bound.around_run(session, has_input=ctx.approvals is None):
+            response = await self._run(ctx, context, task)
         if any(call not in asked for call in waiting):
             ids = {call.id for call in response.pending}
             await self._end_outdated_tasks(ids, task.context_id, context.call_context)
+        return response
+
+    async def _run(self, ctx: AgentContext, context: RequestContext, task: TaskUpdater) -> AgentResponse:
+        """Run the agent, and send its answer in the form that the request calls for."""
+        wishes = context.configuration or types.SendMessageConfiguration()
+        is_streamed = context.call_context.state.get("method") in _STREAMING_METHODS
+        is_blocking = not is_streamed and not wishes.return_immediately
+        # Callers who stream or poll must ask for data. `A2AAgent` would join it to the text, and so read it twice.
+        with_data = JSON in wishes.accepted_output_modes if wishes.accepted_output_modes else is_blocking
+        if is_streamed:
+            async with ArtifactWriter(task) as writer:
+                response = await self._agent.respond(ctx.replace(emit=writer.take))
+                if with_data and response.output is not None:
+                    await writer.end_with(answer_parts(response, with_data=True))
+            return response
+        response = await self._agent.respond(ctx)
+        if parts := answer_parts(response, with_data=with_data):
+            await task.add_artifact(parts, name="answer", last_chunk=True)
+            is_first_and_last = context.current_task is None and not response.pending
+            if is_blocking and is_first_and_last and self._served.as_message and self._served.as_message(response):
+                context.call_context.state[DIRECT_REPLY] = parts
         return response
 
     async def _still_waiting(self, context: RequestContext, asked: list[PendingCall]) -> Sequence[PendingCall]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 from uuid import uuid4
 
 from a2a import types
@@ -14,33 +13,46 @@ from a2a.server.tasks import TaskStore
 from a2a.types import TaskState
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
 
-from agent_pipeline import BaseAgent
 from agent_pipeline.kit import hold_session
 
-from ..remote.history_bound import HistoryBound
 from ..remote.remote_turn import forget_pending
+from ..remote.server import UUID
 from .approvals import read_pending
 from .caller_message import CANCELLED_AT
-from .executor import Executor, session_of
+from .executor import DIRECT_REPLY, Executor, Served, session_of
+from .reader import WAITING
 
 _SECONDS_A_WAITING_TASK_STAYS_LOADED = 60
 _AT_WORK = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 
 
 class TaskHandler(DefaultRequestHandler):
-    def __init__(
-        self, agent: BaseAgent, deps: Any, bound: HistoryBound, tasks: TaskStore, card: types.AgentCard
-    ) -> None:
-        executor = Executor(agent, deps, bound, self._end_outdated_tasks)
+    def __init__(self, served: Served, tasks: TaskStore, card: types.AgentCard) -> None:
+        executor = Executor(served, self._end_outdated_tasks)
         super().__init__(executor, tasks, card, interrupted_task_timeout=_SECONDS_A_WAITING_TASK_STAYS_LOADED)
-        self._served = agent
+        self._served = served.agent
         self._stored_tasks = tasks
+
+    async def on_message_send(
+        self, params: types.SendMessageRequest, context: ServerCallContext
+    ) -> types.Message | types.Task:
+        """Every run has a task, since only at its end is it known whether a message will do for the reply."""
+        task: types.Task = await super().on_message_send(params, context)
+        if DIRECT_REPLY not in context.state or task.status.state != TaskState.TASK_STATE_COMPLETED:
+            return task
+        return types.Message(
+            message_id=str(uuid4()),
+            context_id=task.context_id,
+            role=types.Role.ROLE_AGENT,
+            parts=context.state[DIRECT_REPLY],
+            metadata=task.metadata,
+        )
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        """To the SDK all anonymous callers are one, who could list every task. So each must name its context."""
-        if not context.user.user_name and not params.context_id:
+        """To the SDK all anonymous callers are one, who could list every task. So each needs a secret context."""
+        if not context.user.user_name and not UUID.search(params.context_id):
             params.context_id = str(uuid4())  # It matches no task, and the SDK still checks the other parameters.
         page: types.ListTasksResponse = await super().on_list_tasks(params, context)
         return page
@@ -48,7 +60,7 @@ class TaskHandler(DefaultRequestHandler):
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task | None:
         """Cancel a task, and withdraw its pending calls, which a later message could otherwise approve."""
         task = await self._stored_tasks.get(params.id, context)
-        if task and task.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
+        if task and task.status.state in WAITING:
             await self._withdraw(_asked_by(task), task.context_id, context)
         cancelled: types.Task | None = await super().on_cancel_task(params, context)
         if task and task.status.state in _AT_WORK:  # One of its calls may have waited while another ran.

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from a2a import types
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from agent_pipeline import Media, Text
 from agent_pipeline.kit import as_media
 
 from ..remote.content import encodable
+
+JSON = "application/json"
+_DEEPEST_DATA = 40
+"""In protobuf's levels, two for each of JSON. A parser takes 100, and the task around the data uses some."""
 
 IS_INTERIM = "agent_pipeline.interim"
 """In an artifact's metadata: it was said on the way to a tool call, and is not the answer."""
@@ -25,6 +30,16 @@ def write_part(part: str | Media) -> types.Part:
     if isinstance(part, str):
         return types.Part(text=encodable(part))
     return types.Part(raw=part.data, url=part.url, media_type=part.media_type, filename=encodable(part.name or ""))
+
+
+def write_data(value: Any) -> list[types.Part]:
+    """A data part, or none if protobuf would change the value or refuse it, as with a 64-bit id or deep nesting."""
+    part = types.Part(media_type=JSON)
+    with suppress(ParseError, ValueError, OverflowError):
+        ParseDict(value, part.data, max_recursion_depth=_DEEPEST_DATA)
+        if MessageToDict(part.data) == value:
+            return [part]
+    return []
 
 
 def read_part(part: types.Part) -> Text | Media:

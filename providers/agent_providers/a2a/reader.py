@@ -12,12 +12,12 @@ from a2a import types
 from a2a.types import TaskState
 from google.protobuf.json_format import MessageToDict
 
-from agent_pipeline import Media, Message, PendingCall, Text
+from agent_pipeline import Citation, Media, Message, PendingCall, Text
 
 from ..remote.remote_turn import RemoteTurn
 from .approvals import read_pending
+from .outcome import OUTCOME, read_charges, read_citations, read_finish_reason
 from .parts import IS_INTERIM, IS_RESTART, read_part, read_parts
-from .usage import OUTCOME, read_charges, read_finish_reason
 
 WAITING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
 FAILED = (TaskState.TASK_STATE_FAILED, TaskState.TASK_STATE_REJECTED, TaskState.TASK_STATE_CANCELED)
@@ -48,6 +48,11 @@ class TaskReader:
     @property
     def is_settled(self) -> bool:
         return self.status.state in (*ENDED, *WAITING)
+
+    @property
+    def needs_reply(self) -> bool:
+        """Whether the task is on our own server, which does not go on by itself once the caller has authorized."""
+        return self.status.state == TaskState.TASK_STATE_AUTH_REQUIRED and bool(self._outcome)
 
     @property
     def state(self) -> str:
@@ -88,6 +93,8 @@ class TaskReader:
             if not turn.pending:
                 sections.append(read_parts(remark.parts))
                 self._pose_question(_text(sections[-1]) or _text(_joined(sections)))
+        elif self.status.state == TaskState.TASK_STATE_AUTH_REQUIRED:
+            turn.pending = read_pending(remark)
         elif self.status.state == TaskState.TASK_STATE_COMPLETED:
             closing = read_parts(remark.parts)
             if answer := _text(_joined(sections)):
@@ -98,7 +105,8 @@ class TaskReader:
                 closing = read_parts(self._notes[-1].parts)
             sections.append(closing)
         ids = {"context_id": self.context_id, "task_id": self.task_id, "state": self.state}
-        await turn.say(Message("assistant", _joined(sections), metadata={"a2a": ids}))
+        parts = _cited(_joined(sections), read_citations(self._outcome))
+        await turn.say(Message("assistant", parts, metadata={"a2a": ids}))
         turn.charges += read_charges(self._outcome)
         turn.finish_reason = read_finish_reason(self._outcome)
 
@@ -166,6 +174,12 @@ def _joined(sections: Iterable[list[Text | Media]]) -> list[Text | Media]:
         alike = list(group)
         merged += [Text(_text(alike))] if is_text else alike
     return [part for part in merged if part != Text("")]
+
+
+def _cited(parts: list[Text | Media], citations: tuple[Citation, ...]) -> list[Text | Media]:
+    """The first text gets all citations, since the server does not say which words each is for."""
+    first = next((part for part in parts if isinstance(part, Text)), None)
+    return [Text(first.text, citations=citations) if first and part is first else part for part in parts]
 
 
 def _text(parts: Iterable[Text | Media]) -> str:

@@ -168,7 +168,13 @@ class TaskFollower:
         await reader.finish()
         seen = reader.seen if reader.status.state in WAITING else []
         pending = [PendingCall.of(call).to_dict() for call in turn.pending]
-        await self._remember(state=reader.state, seen=seen, pending=pending, asks_in_words=reader.asks_in_words)
+        await self._remember(
+            state=reader.state,
+            seen=seen,
+            pending=pending,
+            asks_in_words=reader.asks_in_words,
+            needs_reply=reader.needs_reply,
+        )
         service, reason = f"The A2A agent at {self._address}", get_message_text(reader.status.message)
         if reader.status.state in FAILED:
             raise ModelError(f"{service} reports its task as {reader.state}: {reason or 'no details'}")

@@ -11,17 +11,19 @@ from a2a import types
 from a2a.server.tasks import TaskUpdater
 
 from agent_pipeline import AgentResponse, Media, Text, ToolCall, Update
+from agent_pipeline.kit import json_value
 
-from .parts import IS_INTERIM, IS_RESTART, write_part
+from .parts import IS_INTERIM, IS_RESTART, write_data, write_part
 
 _SECONDS_BETWEEN_CHUNKS = 0.05
 
 
-async def write_whole(task: TaskUpdater, response: AgentResponse) -> None:
+def answer_parts(response: AgentResponse, *, with_data: bool) -> list[types.Part]:
+    """The structured output if it is wanted, then the text, then the files."""
     answer = next((message for message in reversed(response.messages) if message.role == "assistant"), None)
     media = [part for part in answer.parts if isinstance(part, Media)] if answer else []
-    if response.text or media:
-        await task.add_artifact(_as_parts(response.text, media), name="answer", last_chunk=True)
+    data = write_data(json_value(response.output)) if with_data and response.output is not None else []
+    return [*data, *(_as_parts(response.text, media) if response.text or media else ())]
 
 
 class ArtifactWriter:
@@ -55,6 +57,12 @@ class ArtifactWriter:
             await self._flush(update.part)
         elif isinstance(update.part, ToolCall):
             await self._flush(is_last=True, metadata={IS_INTERIM: True})
+
+    async def end_with(self, parts: list[types.Part]) -> None:
+        """Send the whole answer in place of its chunks."""
+        async with self._sending:
+            id, self._id, self._text = self._id, None, []
+            await self._task.add_artifact(parts, id, "answer", append=False, last_chunk=True)
 
     async def _restart(self) -> None:
         """Empty the artifact, so that the repaired answer takes the place of the one that was not valid."""

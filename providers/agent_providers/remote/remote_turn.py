@@ -120,6 +120,7 @@ class RemoteTurn:
             finish_reason=self.finish_reason,
             status="needs_approval" if self.pending else "completed",
             pending=self.pending,
+            sources=tuple({cited: None for message in self.messages for cited in message.citations}),
         )
 
     def _unfinished(self) -> Message:

@@ -1,4 +1,4 @@
-"""What a run has used and why it ended, which our server tells our client in a task's metadata."""
+"""What a run has used, what it cites and why it ended, which our server tells our client in a task's metadata."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import Any, get_args
 
 from pydantic.alias_generators import to_camel
 
-from agent_pipeline import AgentResponse, Charge, FinishReason, Usage
+from agent_pipeline import AgentResponse, Charge, Citation, FinishReason, Usage
+
+from ..remote.content import encodable
 
 OUTCOME = "agent_pipeline.outcome"
 """The key in the metadata. The names under it are in camel case, as A2A asks. The first release's are in snake case."""
@@ -19,8 +21,14 @@ def write_outcome(response: AgentResponse) -> dict[str, Any]:
         {"model": charge.model, "provider": charge.provider, "usage": _write_usage(charge.usage)}
         for charge in response.all_charges()
     ]
-    usage = _write_usage(response.usage)
-    return {OUTCOME: {"usage": usage, "charges": charges, "finishReason": response.finish_reason}}
+    outcome = {"usage": _write_usage(response.usage), "charges": charges, "finishReason": response.finish_reason}
+    if response.status in ("completed", "needs_approval") and (citations := _write_citations(response)):
+        outcome["citations"] = citations
+    return {OUTCOME: outcome}
+
+
+def read_citations(outcome: dict[str, Any]) -> tuple[Citation, ...]:
+    return tuple(Citation(cited.get("url"), cited.get("title")) for cited in outcome.get("citations", ()))
 
 
 def read_charges(outcome: dict[str, Any]) -> list[Charge]:
@@ -32,6 +40,13 @@ def read_finish_reason(outcome: dict[str, Any]) -> FinishReason:
     reason: Any = outcome.get("finishReason", outcome.get("finish_reason"))
     known: FinishReason = reason if reason in get_args(FinishReason) else "stop"
     return known
+
+
+def _write_citations(response: AgentResponse) -> list[dict[str, str]]:
+    """A source is named and not quoted, since its text has passed no guard on the agent's answers."""
+    sources = {(cited.url, cited.title): None for message in response.messages for cited in message.citations}
+    named = [{"url": url, "title": title} for url, title in sources if url or title]
+    return [{key: encodable(value) for key, value in source.items() if value} for source in named]
 
 
 def _write_usage(usage: Usage) -> dict[str, int]:
