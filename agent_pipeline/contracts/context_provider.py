@@ -54,6 +54,7 @@ class ContextProvider:
                 return response.replace(sources=(*chat.sources, *response.sources)) if chat.sources else response
 
             own = Run()  # Agent middleware is outside the agent's run, so the provider's own model is counted apart.
+            own.has_state = False
             response = await run_with_providers([self], as_chat_context(ctx).replace(run=own), run)
             if not own.meter.charges:
                 return response

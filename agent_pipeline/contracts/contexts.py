@@ -115,10 +115,11 @@ class ConversationContext(Context[Deps]):
     @property
     def state(self) -> State:
         """The session's values. Changes are saved with the next step, or at the run's end."""
-        if self.run is None:
+        if not (self.run and self.run.has_state):
             raise AgentError(
                 "This context is outside a run's session, and has no state. "
-                "Agent middleware reads it with `await agent.get_state(ctx.session, user=ctx.user)`."
+                "Agent middleware reads it with `await agent.get_state(ctx.session, user=ctx.user)`. "
+                "To change it, use chat middleware, or list the provider in an agent's context_providers=."
             )
         return self.run.session.state
 

@@ -58,6 +58,7 @@ class Run:
         history: The store that the session came from, if any.
         is_lent: Whether an agent that is handed this run works in its session, whatever store that agent has.
         goes_on: Whether that agent goes on with the steps so far, and does not begin with a new input.
+        has_state: `False` if it only counts usage for code outside the session, where state would be lost.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Run:
         self.history: Any = None
         self.is_lent = False
         self.goes_on = False
+        self.has_state = True
         self._first_step = len(self.session.saved)
         self._sources: dict[tuple[str, str], Hit | Citation] = {}
 

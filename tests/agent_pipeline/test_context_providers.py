@@ -3,7 +3,16 @@ import asyncio
 import anyio
 import pytest
 
-from agent_pipeline import Agent, ContextProvider, InMemoryHistoryProvider, Message, ModelError, SessionError, ToolCall
+from agent_pipeline import (
+    Agent,
+    AgentError,
+    ContextProvider,
+    InMemoryHistoryProvider,
+    Message,
+    ModelError,
+    SessionError,
+    ToolCall,
+)
 from agent_pipeline.testing import ScriptedClient
 
 PING = ToolCall("1", "ping", {})
@@ -137,3 +146,17 @@ async def test_a_session_serves_only_its_user(ask, other):
 def test_history_is_never_middleware():
     with pytest.raises(TypeError, match="context_providers"):
         InMemoryHistoryProvider().as_chat_middleware()
+
+
+@pytest.mark.parametrize("hook", ["before_run", "after_run"])
+async def test_state_is_saved_or_else_refused_with_the_remedy(hook):
+    async def count(self, ctx, *response):
+        ctx.state.update("runs", lambda runs: runs + 1, default=0)
+        return ctx
+
+    provider, client = type("Counting", (ContextProvider,), {hook: count})(), ScriptedClient("ok", repeat=True)
+    for settings in {"context_providers": [provider]}, {"chat_middleware": [provider.as_chat_middleware()]}:
+        await (agent := Agent(client, **settings)).run("go", session="s")
+        assert await agent.get_state("s") == {"runs": 1}
+    with pytest.raises(AgentError, match="context_providers="):
+        await Agent(client, middleware=[provider.as_agent_middleware()]).run("go", session="s")
