@@ -29,7 +29,7 @@ from .saved_values import problems_in, response_from_dict, response_to_dict, too
 
 
 class Briefed:
-    """An agent that gets the options of the workflow's run, and what middleware has added to that run's prompt.
+    """An agent that gets the session and options of the workflow's run, and what middleware has added to its prompt.
 
     It does not get added tools. Those belong to the workflow's own conversation, as a team's transfers do.
     """
@@ -42,7 +42,7 @@ class Briefed:
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         outer = self._workflow_ctx
         ctx = ctx.add(instructions=outer.added_instructions, messages=outer.added_messages)
-        return await self._agent.respond(ctx.replace(options=outer.options))
+        return await self._agent.respond(ctx.replace(session=outer.session, run=ctx.run, options=outer.options))
 
 
 async def run_agent(

@@ -482,3 +482,28 @@ async def test_an_agent_called_as_a_tool_gives_its_typed_output_and_stops_at_the
     with pytest.raises(LimitError):
         await Workflow(plan, limits=Limits(tokens=1)).run("go")
     assert days == [date(2030, 1, 2)]
+
+
+async def test_the_agents_of_a_workflow_know_its_session_and_an_agent_used_as_a_tool_has_none():
+    seen = []
+
+    def where(place: str, context: ToolContext) -> None:
+        seen.append((place, context.session))
+
+    def asking(name, *more, tools=(), **settings):
+        replies = ToolCall("w", "where", {"place": name}), *more, "Done"
+        return agent(name, *replies, tools=[tool(where, **settings), *tools])
+
+    helper = asking("helper").as_tool()
+    step = asking("step", ToolCall("h", "helper", {"input": "Go"}), tools=[helper], requires_approval=True)
+    team = Team([asking("member")])
+
+    async def function(flow, text):
+        await flow.call(where, place="call")
+        await flow.run(team, text)
+        return await flow.run(step, text)
+
+    workflow = Workflow(function)
+    [call] = (await workflow.run("Go", session="s")).pending
+    assert (await workflow.resume("s", {call.id: True})).text == "Done"
+    assert seen == [("call", "s"), ("member", "s"), ("step", "s"), ("helper", None)]
