@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 import click
 import httpx
 
-from openapi_plugins import OpenAPIPlugin
+from openapi_plugins import OpenAPIError, OpenAPIPlugin
 
 from . import terminal
 
@@ -25,6 +25,15 @@ _FLAGS = {
     "--exclude": ("SELECTOR", "Leave these operations out."),
     "--credential": ("SCHEME=VARIABLE", "Take a security scheme's secret from an environment variable."),
     "--header": ("HEADER=VARIABLE", "Send a header from an environment variable."),
+}
+_HOW_TO_SIGN_IN = "Give a valid secret with --credential SCHEME=VARIABLE, or with --header HEADER=VARIABLE."
+# The plugin's messages name its keywords, which are flags here.
+_IN_FLAGS = {
+    r"Download it first, or give an http_client=.*": f"{_HOW_TO_SIGN_IN} It goes only to the API's own origin.",
+    r"give the plugin a server_url": "give its address with --server-url",
+    r"^server_url\b": "--server-url",
+    r"^credentials=": "--credential",
+    r"\bauth=": "--header",
 }
 
 
@@ -50,7 +59,10 @@ class Apis:
                     f"With several documents, say which one --{flag.replace('_', '-')} is for: "
                     "name it as --openapi NAME=SOURCE, and begin the value with NAME:"
                 )
-        return [await self._load(name, source, names, ask_before_changes) for name, source in sources]
+        try:
+            return [await self._load(name, source, names, ask_before_changes) for name, source in sources]
+        except OpenAPIError as error:
+            raise OpenAPIError(_in_flags(str(error))) from error
 
     async def _load(self, name: str, source: str, names: set[str], ask_before_changes: bool) -> OpenAPIPlugin:
         def own(values: Sequence[str]) -> list[str]:
@@ -62,8 +74,13 @@ class Apis:
         def add_headers(request: httpx.Request, metadata: object) -> None:
             request.headers.update(headers)
 
+        @cache  # Once is enough.
+        def advise() -> None:
+            schemes = ", ".join(plugin.document.security_schemes) or "none"
+            terminal.warn(f"The API {plugin.name} answered 401. {_HOW_TO_SIGN_IN} Its schemes: {schemes}.")
+
         with terminal.working("Reading the document"):
-            return await OpenAPIPlugin.load(
+            plugin = await OpenAPIPlugin.load(
                 source,
                 name=name or None,
                 server_url=next(reversed(own(self.server_url)), None),
@@ -71,10 +88,12 @@ class Apis:
                 exclude=own(self.exclude) or None,
                 credentials=_from_environment("--credential", own(self.credential)),
                 auth=add_headers if headers else None,
+                response_reader=lambda request, response: advise() if response.status_code == 401 else None,
                 paging=True,
                 fields=True,
                 requires_approval=lambda operation: ask_before_changes and not operation.is_safe,
             )
+        return plugin
 
 
 def api_flags(command: Command) -> Command:
@@ -111,8 +130,14 @@ def _from_environment(flag: str, values: Sequence[str]) -> dict[str, str]:
     return {name: secret_in(variable, flag) for name, variable in (value.split("=", 1) for value in values)}
 
 
+def _in_flags(message: str) -> str:
+    for keyword, flag in _IN_FLAGS.items():
+        message = re.sub(keyword, flag, message)
+    return message
+
+
 def report_warnings(plugin: OpenAPIPlugin) -> None:
     if plugin.warnings:
         others = len(plugin.warnings) - 1
-        last = plugin.warnings[-1].replace("give the plugin a server_url", "give its address with --server-url")
+        last = _in_flags(plugin.warnings[-1])
         terminal.warn(last + (f" (`agent-pipeline openapi lint` lists {others} more)" if others else ""))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import shlex
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -140,6 +141,8 @@ class Assembly:
         if server.startswith(("http://", "https://")):
             return MCPTools.http(server, **login_for(server, DATA_FOLDER), requires_approval=may_change)
         command, *arguments = shlex.split(server) or [server]
+        if not shutil.which(command):
+            raise click.ClickException(f"--mcp found no command {command!r}. Begin a URL with http:// or https://.")
         return MCPTools.stdio(command, arguments, requires_approval=may_change)
 
     def _embedder(self) -> Embedder | None:

@@ -29,6 +29,7 @@ from .swagger import SwaggerReader
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = StrPath | IO[bytes] | IO[str] | bytes | Mapping[str, Any]
+_HOST = re.compile(r"localhost|\w[^/]+:|\w[^/]*\.[^/]+/")
 
 
 def parse_openapi(source: Source, url: str | None = None, *, root: StrPath | None = None) -> OpenAPIDocument:
@@ -122,6 +123,11 @@ def _path_of(source: Source) -> Path | None:
         raise OpenAPIError("To fetch a URL, use `await OpenAPIPlugin.load(url)` or `await load_openapi(url)`.")
     if isinstance(source, str) and re.search(r"\n|^\s*\{", source):
         raise OpenAPIError("A string is taken as a path. Give the document's text as bytes, with text.encode().")
+    if isinstance(source, str) and _HOST.match(source) and not os.path.exists(source):
+        name = source.partition("?")[0].rpartition("@")[2]  # Without a key or a password.
+        raise OpenAPIError(
+            f"Cannot read {name}: there is no such file. If it is a URL, begin it with http:// or https://."
+        )
     if isinstance(source, str | os.PathLike):
         return Path(source)
     name = getattr(source, "name", None)

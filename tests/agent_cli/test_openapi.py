@@ -1,6 +1,13 @@
+import asyncio
 import json
 
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Mount
+
+from tests.support.model_server import call
+from tests.support.peers.hosting import hosted
 
 SHOP = """
 openapi: 3.1.0
@@ -86,3 +93,41 @@ def test_show_tells_of_what_was_mended(cli, tmp_path):
 def test_a_document_without_a_server_names_the_flag(cli, tmp_path):
     (tmp_path / "bare.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/a": {"get": {}}}}))
     assert "--server-url" in cli("openapi", "show", "bare.json", "GET /a").stderr
+
+
+@pytest.mark.parametrize("source", ["127.0.0.1:9/openapi.json", "me:hunter2@localhost/spec", "a.test/spec?key=hunter2"])
+def test_a_url_without_its_scheme_gets_a_hint(cli, source):
+    [line] = cli("openapi", "list", source, status=1).stderr.splitlines()
+    assert "begin it with http://" in line
+    assert "hunter2" not in line
+
+
+def test_a_folder_may_be_named_like_a_host(cli, tmp_path):
+    (tmp_path / "shop.test").mkdir()
+    (tmp_path / "shop.yaml").rename(tmp_path / "shop.test/shop.yaml")
+    assert "shop-order" in cli("openapi", "list", "shop.test/shop.yaml").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--mcp", "127.0.0.1:9/mcp"], "Begin a URL with http://"),
+        (["--openapi", "shop.yaml", "--server-url", "127.0.0.1:9"], "--server-url must begin with http://"),
+        (["--openapi", "shop.yaml", "--credential", "token=HOME"], "--credential has 'token'"),
+    ],
+)
+def test_a_wrong_value_names_its_flag(cli, flags, complaint):
+    assert complaint in cli("chat", "Hi", "--model", "openai:test", *flags, status=1).stderr
+
+
+async def test_a_401_names_the_flags_when_loading_calling_and_chatting(cli, model):
+    model.script(call("shop-order"), call("shop-order"), "I may not.")
+    async with hosted(Starlette(routes=[Mount("/", Response(status_code=401))])) as url:
+        for status, *arguments in [
+            (1, "openapi", "list", f"{url}/openapi.json"),
+            (1, "openapi", "call", "shop.yaml", "order", "--server-url", url),
+            (0, "chat", "Order", "--model", "openai:test", "--yes", "--openapi", "shop.yaml", "--server-url", url),
+        ]:
+            told = (await asyncio.to_thread(cli, *arguments, status=status)).stderr
+            assert told.count("--credential SCHEME=VARIABLE") == 1
+            assert "http_client=" not in told
