@@ -124,9 +124,9 @@ def _path_of(source: Source) -> Path | None:
     if isinstance(source, str) and re.search(r"\n|^\s*\{", source):
         raise OpenAPIError("A string is taken as a path. Give the document's text as bytes, with text.encode().")
     if isinstance(source, str) and _HOST.match(source) and not os.path.exists(source):
-        name = source.partition("?")[0].rpartition("@")[2]  # Without a key or a password.
+        path = source.partition("?")[0].rpartition("@")[2]  # Without a key or a password.
         raise OpenAPIError(
-            f"Cannot read {name}: there is no such file. If it is a URL, begin it with http:// or https://."
+            f"Cannot read {path}: there is no such file. If it is a URL, begin it with http:// or https://."
         )
     if isinstance(source, str | os.PathLike):
         return Path(source)
