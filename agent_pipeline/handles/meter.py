@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
 from ..values.errors import LimitError
 from ..values.options import Limits
@@ -21,6 +23,7 @@ class Meter:
     Attributes:
         limits: The run's own. The tool loop sets them, and so can any kind of agent.
         charges: What each model call has used, in order.
+        on_run: Called with each `Run` that begins within this one.
     """
 
     def __init__(self, outer: Meter | None = None, *, shares_calls: bool = False) -> None:
@@ -29,8 +32,10 @@ class Meter:
         self.charges: dict[Charge, None] = {}
         self.model_calls = 0
         self.tool_calls: Counter[str] = Counter()
+        self.on_run: Callable[[Any], None] | None = outer.on_run if outer else None
         self._outer = outer
         self._shares_calls = shares_calls
+        self._earlier_tokens = 0
         self._cost = Decimal()
         self._unpriced: list[Charge] = []
 
@@ -69,7 +74,7 @@ class Meter:
         for meter in self._outwards():
             if (limits := meter.limits) is None:
                 continue
-            if limits.tokens is not None and meter.usage.total_tokens >= limits.tokens:
+            if limits.tokens is not None and meter._earlier_tokens + meter.usage.total_tokens >= limits.tokens:
                 raise LimitError(f"The run reached its limit of {limits.tokens} tokens: Limits(tokens=).")
             if limits.cost is not None and meter._cost >= Decimal(str(limits.cost)):
                 raise LimitError(f"The run reached its limit of {limits.cost} dollars: Limits(cost=).")
@@ -85,6 +90,20 @@ class Meter:
                     )
                 meter._cost += cost
                 meter._unpriced.pop()
+
+    def counts(self) -> dict[str, Any]:
+        """What counts towards the limits so far, as JSON values. The cost is worked out only under a limit on it."""
+        with suppress(LimitError):
+            self.check_prices()
+        calls = {"model_calls": self.model_calls, "tool_calls": dict(self.tool_calls)}
+        return calls | {"tokens": self._earlier_tokens + self.usage.total_tokens, "cost": str(self._cost)}
+
+    def go_on_from(self, counts: Mapping[str, Any]) -> None:
+        """Begin with at least these `counts` of an earlier attempt. They bear on the limits, and not on `usage`."""
+        self.model_calls = max(self.model_calls, counts.get("model_calls", 0))
+        self.tool_calls |= Counter(counts.get("tool_calls"))
+        self._earlier_tokens = max(self._earlier_tokens, counts.get("tokens", 0))
+        self._cost = max(self._cost, Decimal(counts.get("cost", 0)))
 
     def _outwards(self, *, for_calls: bool = False) -> Iterator[Meter]:
         meter: Meter | None = self

@@ -82,6 +82,8 @@ class Run:
         self.has_state = True
         self._first_step = len(self.session.saved)
         self._sources: dict[tuple[str, str], Hit | Citation] = {}
+        if self.meter.on_run:
+            self.meter.on_run(self)
 
     @property
     def messages(self) -> list[Message]:

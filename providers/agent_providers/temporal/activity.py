@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from logging import getLogger
@@ -11,12 +12,13 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from agent_pipeline import AgentContext, BaseAgent, DecisionError, HeldSession
+from agent_pipeline import AgentContext, BaseAgent, DecisionError, HeldSession, Message
 from agent_pipeline.kit import hold_session, uninterrupted, work_done
 from agent_pipeline.stores import StoreError
 
 from ..remote.handover import is_handed_over
 from .attempts import RunAttempt, WorkerStopping, is_stopping
+from .counts import Counts
 from .lookup import find_workflow
 from .records import RUN_ID, Record, Records, as_agent_error
 from .workflow import ACTIVITY
@@ -33,20 +35,21 @@ class RunActivity:
 
     @activity.defn(name=ACTIVITY)
     async def advance(self, run_id: str) -> str:
-        attempt = RunAttempt()
+        attempt, counts = RunAttempt(), Counts()
         attempt.check_count()
+
+        async def before_step(thread: Sequence[str], messages: Sequence[Message]) -> None:
+            await attempt.before_step(thread, messages)
+            await counts.save(thread, messages)
+
         heartbeat = asyncio.create_task(attempt.keep_beating())
         try:
             record = await self.records.get(run_id)
             async with hold_session(
-                self.records.store,
-                record.session,
-                record.user,
-                metadata={RUN_ID: run_id},
-                before_step=attempt.before_step,
+                self.records.store, record.session, record.user, metadata={RUN_ID: run_id}, before_step=before_step
             ) as held:
                 # Read the record again: an attempt that Temporal took for dead may have changed it while we waited.
-                return await self._advance(await self.records.get(run_id), held)
+                return await self._advance(await self.records.get(run_id), held, counts)
         except ApplicationError:
             raise
         except WorkerStopping as stop:
@@ -58,7 +61,7 @@ class RunActivity:
         finally:
             heartbeat.cancel()
 
-    async def _advance(self, record: Record, held: HeldSession) -> str:
+    async def _advance(self, record: Record, held: HeldSession, counts: Counts) -> str:
         if record.response and (record.is_completed or await self.records.waits(record)):
             return record.response.status
         ctx = AgentContext(session=record.session, user=record.user, deps=self.deps, output_type=self.output_type)
@@ -71,9 +74,9 @@ class RunActivity:
         else:
             await self._take_over_from(last_run)
             ctx = ctx.replace(messages=record.input)
-        return await self._respond(record.without_error(), ctx)
+        return await self._respond(record.without_error(), ctx.replace(run=counts.outer_run(record.counts)), counts)
 
-    async def _respond(self, record: Record, ctx: AgentContext) -> str:
+    async def _respond(self, record: Record, ctx: AgentContext, counts: Counts) -> str:
         """Run the agent, and put the outcome in the run's record."""
         is_handed_over.set(is_stopping)
         try:
@@ -82,13 +85,14 @@ class RunActivity:
             raise
         except asyncio.CancelledError as error:
             if used := work_done(error).all_charges():
+                record = replace(record, unreported=(*record.unreported, *used), counts=counts.unsaved())
                 with suppress(StoreError):
-                    await uninterrupted(self.records.update(replace(record, unreported=(*record.unreported, *used))))
+                    await uninterrupted(self.records.update(record))
             raise
         except Exception as error:
             if isinstance(error, DecisionError) and await self._ask_again(record, error):
                 return "needs_approval"
-            await self.records.update(replace(record, error=as_agent_error(error)))
+            await self.records.update(replace(record, error=as_agent_error(error), counts=counts.unsaved()))
             raise
         await self.records.update(replace(record, input=(), response=response, unreported=()))
         return response.status

@@ -5,8 +5,8 @@ They are rows of `agent_records` in the history's database, and are deleted with
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -40,6 +40,7 @@ class Record:
     `round` goes up when the worker refuses a decision, which voids the decisions that were stored until then.
     `input` is dropped once the session holds it, and `input_length` stays.
     `unreported` is what attempts have used that is in neither `response` nor `error`.
+    `counts` is what counted towards the limits when an attempt last failed.
     """
 
     id: str
@@ -51,6 +52,7 @@ class Record:
     round: int = 0
     input_length: int = 1
     unreported: Sequence[Charge] = ()
+    counts: Mapping[str, Any] = field(default_factory=dict)
 
     def without_error(self) -> Record:
         """The record for a new attempt, which still owes the caller the usage of the one that failed."""
@@ -131,6 +133,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
     data["input"] = [message.to_dict() for message in record.input]
     data["input_length"] = record.input_length
     data["unreported"] = [_charge_to_dict(charge) for charge in record.unreported]
+    data["counts"] = record.counts
     if record.response:
         data["response"] = _response_to_dict(record.response)
     if error := record.error:
@@ -154,7 +157,8 @@ def _from_dict(data: dict[str, Any]) -> Record:
     input = [Message.from_dict(message) for message in data["input"]]
     round, input_length = data.get("round", 0), data.get("input_length", len(input) or 1)
     unreported = tuple(map(_charge_from_dict, data.get("unreported", ())))
-    return Record(data["id"], data["session"], data["user"], input, response, error, round, input_length, unreported)
+    ids, counts = (data["id"], data["session"], data["user"]), data.get("counts", {})
+    return Record(*ids, input, response, error, round, input_length, unreported, counts)
 
 
 def _response_to_dict(response: AgentResponse) -> dict[str, Any]:
