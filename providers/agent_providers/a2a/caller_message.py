@@ -16,7 +16,6 @@ from agent_pipeline import (
     BaseAgent,
     Decision,
     DecisionError,
-    Message,
     PendingCall,
     SessionError,
 )
@@ -53,8 +52,7 @@ async def with_message(
         raise AgentError("The message has no input. Send text, a file or data.")
     if len(waiting) == 1 and waiting[0].is_question and waiting[0] in asked:
         return ctx.replace(approvals={waiting[0].id: _as_answer(message, waiting[0])})
-    ids = {"message_id": message.message_id, "context_id": message.context_id, "task_id": message.task_id}
-    return ctx.replace(messages=Message("user", input, metadata={"a2a": ids}))
+    return ctx.replace(messages=input)
 
 
 async def _holds_decisions(

@@ -16,7 +16,7 @@ from a2a.server.events import EventQueue
 from a2a.server.tasks import TaskUpdater
 from a2a.types import TaskState
 
-from agent_pipeline import AgentContext, AgentResponse, BaseAgent, PendingCall, SessionError
+from agent_pipeline import AgentContext, AgentError, AgentResponse, BaseAgent, PendingCall, SessionError
 from agent_pipeline.kit import is_telemetry_enabled, work_done
 
 from ..remote.history_bound import HistoryBound
@@ -108,9 +108,7 @@ class Executor(AgentExecutor):
         assert context.message
         session, user = session_of(task.context_id, context.call_context)
         if not user and not UUID.search(task.context_id):  # Otherwise all who chose "1" would share a conversation.
-            raise TaskRejectedError(
-                "Without authentication, a context id must hold a random UUID. Leave it out to get one."
-            )
+            raise AgentError("Without authentication, a context id must hold a random UUID. Leave it out to get one.")
         waiting = await self._agent.pending(session, user=user)
         ctx = AgentContext(session=session, user=user, deps=self._served.deps, output_type=self._served.output_type)
         ctx = await with_message(ctx, context.message, self._agent, waiting, asked)
@@ -127,12 +125,13 @@ class Executor(AgentExecutor):
         is_streamed = context.call_context.state.get("method") in _STREAMING_METHODS
         is_blocking = not is_streamed and not wishes.return_immediately
         # Callers who stream or poll must ask for data. `A2AAgent` would join it to the text, and so read it twice.
-        with_data = JSON in wishes.accepted_output_modes if wishes.accepted_output_modes else is_blocking
+        takes_data = JSON in wishes.accepted_output_modes if wishes.accepted_output_modes else is_blocking
+        with_data = takes_data and self._served.output_type is not None  # Only then does the card offer data.
         if is_streamed:
             async with ArtifactWriter(task) as writer:
                 response = await self._agent.respond(ctx.replace(emit=writer.take))
-                if with_data and response.output is not None:
-                    await writer.end_with(answer_parts(response, with_data=True))
+                if response.output is not None and (with_data or not response.text):
+                    await writer.end_with(answer_parts(response, with_data=with_data))
             return response
         response = await self._agent.respond(ctx)
         if parts := answer_parts(response, with_data=with_data):

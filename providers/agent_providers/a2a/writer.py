@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
@@ -19,11 +20,14 @@ _SECONDS_BETWEEN_CHUNKS = 0.05
 
 
 def answer_parts(response: AgentResponse, *, with_data: bool) -> list[types.Part]:
-    """The structured output if it is wanted, then the text, then the files."""
+    """The structured output if it is wanted or is all that there is, then the text, then the files."""
     answer = next((message for message in reversed(response.messages) if message.role == "assistant"), None)
     media = [part for part in answer.parts if isinstance(part, Media)] if answer else []
-    data = write_data(json_value(response.output)) if with_data and response.output is not None else []
-    return [*data, *(_as_parts(response.text, media) if response.text or media else ())]
+    parts = _as_parts(response.text, media) if response.text or media else []
+    if response.output is None or (parts and not with_data):
+        return parts
+    value = json_value(response.output)
+    return [*write_data(value), *parts] or [write_part(json.dumps(value, ensure_ascii=False))]
 
 
 class ArtifactWriter:

@@ -8,6 +8,7 @@ import pytest
 from a2a import types
 from a2a.helpers import get_artifact_text, get_data_parts, get_message_text, new_data_part
 from a2a.types import TaskState
+from pydantic import PydanticUserError
 
 from agent_pipeline import (
     Agent,
@@ -64,6 +65,26 @@ async def test_structured_output_is_a_data_part_before_its_text(streaming, modes
     assert get_data_parts(artifact.parts) == get_data_parts(artifact.parts[:1]) == [{"row": 7}] * has_data
 
 
+@pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.parametrize("modes", [[], ["text/plain", "application/json"]])
+async def test_a_server_without_an_output_type_sends_text_alone(streaming, modes):
+    asking = request("Where?")
+    asking.configuration.accepted_output_modes.extend(modes)
+    server = A2AServer(answering('{"row": 7}', output=Seat(7)))
+    async with server.listen() as url, official(url, streaming=streaming) as client:
+        events = [event async for event in client.send_message(asking)]
+        [artifact] = (await client.get_task(types.GetTaskRequest(id=events[0].task.id))).artifacts
+    assert artifact.parts[0].text == '{"row": 7}' and not get_data_parts(artifact.parts)
+
+
+@pytest.mark.parametrize("row", [7, 2**53 + 1])
+async def test_an_output_without_text_is_not_lost(ask, row):
+    async with A2AServer(answering(output=Seat(row))).listen() as url, official(url) as client:
+        assert (await ask(A2AAgent(url), "Where?", output_type=Seat)).output == Seat(row)
+        [part] = (await send(client, "Where?")).artifacts[0].parts
+    assert part.HasField("data") == (row == 7)
+
+
 @pytest.mark.parametrize("streams", [True, False])
 async def test_our_client_reads_structured_output_once(ask, streams):
     async with seating().listen() as url:
@@ -77,7 +98,7 @@ async def test_our_client_reads_structured_output_once(ask, streams):
 @pytest.mark.parametrize("version", ["1.0", "0.3"])
 @pytest.mark.parametrize("output", [[1, {"a": None}], 0, False, {}, json.loads('{"a":' * 18 + "1" + "}" * 18)])
 async def test_any_json_value_can_be_the_data(version, output):
-    async with A2AServer(answering("Here.", output=output)).listen() as url:
+    async with A2AServer(answering("Here.", output=output), output_type=Any).listen() as url:
         card = await A2AAgent(url).get_card()
         del card.supported_interfaces[version == "1.0"]
         async with official(card) as client:
@@ -87,7 +108,8 @@ async def test_any_json_value_can_be_the_data(version, output):
 @pytest.mark.parametrize("value", [2**53 + 1, 10**400, float("nan"), json.loads('{"a":' * 40 + "1" + "}" * 40)])
 async def test_output_that_protobuf_cannot_hold_is_sent_as_text_alone(value):
     words = json.dumps({"n": value})
-    async with A2AServer(answering(words, output={"n": value})).listen() as url, official(url) as client:
+    server = A2AServer(answering(words, output={"n": value}), output_type=dict)
+    async with server.listen() as url, official(url) as client:
         assert [part.text for part in (await send(client, "Go")).artifacts[0].parts] == [words]
 
 
@@ -101,12 +123,14 @@ async def test_a_file_keeps_its_name_and_type_as_bytes_or_as_a_url(streaming):
     assert sent == [(b"a,b", "text/csv", "a.csv"), ("https://b.invalid/b", "text/csv", "b.csv")]
 
 
-async def test_the_agent_learns_the_ids_of_its_input():
-    agent, asking = recalling(), request("Hi")
+async def test_an_override_of_run_gets_a_callers_text_as_a_string():
+    class Loud(Agent):
+        async def run(self, input, **kwargs):
+            return await super().run(input.upper(), **kwargs)
+
+    agent = Loud(ScriptedClient(lambda ctx: ctx.messages[-1].text))
     async with A2AServer(agent).listen() as url, official(url) as client:
-        [event] = [event async for event in client.send_message(asking)]
-    ids = {"message_id": asking.message.message_id, "context_id": event.task.context_id, "task_id": event.task.id}
-    assert agent.client.requests[0].messages[-1].metadata["a2a"] == ids
+        assert answer(await send(client, "hi")) == "HI"
 
 
 async def test_a_chosen_answer_is_a_message_and_its_context_goes_on():
@@ -126,9 +150,21 @@ async def test_a_run_that_waits_stays_a_task_to_its_end():
         assert answer(await send(client, new_data_part({"approvals": {"c1": True}}), task_id=task.id)) == "Settled."
 
 
-def test_as_message_must_be_a_function():
+async def never(response):
+    return False
+
+
+@pytest.mark.parametrize("as_message", [True, never])
+def test_as_message_must_be_a_plain_function(as_message):
     with pytest.raises(TypeError, match="takes a function"):
-        A2AServer(recalling(), as_message=True)
+        A2AServer(recalling(), as_message=as_message)
+
+
+def test_a_bad_output_type_is_refused_before_the_server_listens():
+    with pytest.raises(TypeError, match="not a schema"):
+        A2AServer(recalling(), output_type={"type": "object"})
+    with pytest.raises(PydanticUserError, match="A2AAgent"):
+        A2AServer(recalling(), output_type=A2AAgent)
 
 
 async def test_citations_reach_our_client_without_their_quotes(ask):
@@ -208,7 +244,7 @@ async def test_cancelling_a_task_that_waits_for_authorization_withdraws_its_call
     assert (late.status.state, paid) == (TaskState.TASK_STATE_FAILED, [])
 
 
-async def test_a_task_with_a_guessable_context_is_rejected_and_never_listed():
+async def test_a_task_with_a_guessable_context_fails_and_is_never_listed():
     async with A2AServer(recalling()).listen() as url, official(url) as client:
-        assert (await send(client, "secret", context_id="1")).status.state == TaskState.TASK_STATE_REJECTED
+        assert (await send(client, "secret", context_id="1")).status.state == TaskState.TASK_STATE_FAILED
         assert not (await client.list_tasks(types.ListTasksRequest(context_id="1"))).tasks
