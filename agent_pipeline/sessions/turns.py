@@ -12,32 +12,44 @@ from ..contracts.forks import PerProcess, this_process
 from ..values.errors import SessionError
 
 # For each key, the queue of those who wait. A forked child begins with none, since they go on only in its parent.
-_queues = PerProcess[dict[Hashable, deque[Future[None]]]](dict)
+_queues = PerProcess[dict[Hashable, deque["_Turn"]]](dict)
 _queue_guard = PerProcess(threading.Lock)
 # A set for each enclosing hold, emptied when that ends, since a task that was started within may outlive it.
 _holds: ContextVar[tuple[set[Hashable], ...]] = ContextVar("session_holds", default=())
 
 
-@asynccontextmanager
-async def take_turn(key: Hashable) -> AsyncIterator[None]:
+def take_turn(key: Hashable) -> AbstractAsyncContextManager[None]:
     """Wait until everyone who came earlier with this key has left."""
-    mine: Future[None] = Future()
-    mine.set_running_or_notify_cancel()  # So that a cancelled waiter cannot cancel it.
-    queues = _queues.get()
-    with _queue_guard.get():
-        queue = queues.setdefault(key, deque())
-        queue.append(mine)
-        is_first = len(queue) == 1
-    try:
-        if not is_first:
-            await asyncio.wrap_future(mine)
-        yield
-    finally:
+    return _Turn(key)
+
+
+class _Turn:
+    def __init__(self, key: Hashable) -> None:
+        self._key = key
+        self._called: Future[None] | None = None
+
+    async def __aenter__(self) -> None:
+        self._queues = _queues.get()
         with _queue_guard.get():
-            successor = queue[1] if queue[0] is mine and len(queue) > 1 else None
-            queue.remove(mine)
+            queue = self._queues.setdefault(self._key, deque())
+            queue.append(self)
+            if len(queue) == 1:
+                return
+            self._called = Future()
+            self._called.set_running_or_notify_cancel()  # So that a cancelled waiter cannot cancel it.
+        try:
+            await asyncio.wrap_future(self._called)
+        except BaseException:
+            await self.__aexit__()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        with _queue_guard.get():
+            queue = self._queues[self._key]
+            successor = queue[1]._called if queue[0] is self and len(queue) > 1 else None
+            queue.remove(self)
             if not queue:
-                del queues[key]
+                del self._queues[self._key]
         if successor:
             successor.set_result(None)
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any, Generic, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -30,39 +31,53 @@ class Job(Generic[T]):
 
 Runner: TypeAlias = Callable[[list[Job[T]]], Sequence[Any]]
 """Gives a result for each job. If it raises, it must be safe to call it again for each of them alone."""
+_Kind: TypeAlias = tuple[asyncio.AbstractEventLoop, Runner[Any]]
 
 
 class Batches:
-    """Jobs with the same runner form a batch, until a thread is free to take it."""
+    """Jobs with the same runner form a batch, until one of at most `threads` threads is free to take it.
 
-    def __init__(self, threads: Executor) -> None:
-        self.threads = threads
+    The threads are plain ones, since an executor's own futures and locks make a stored turn a twentieth dearer.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._most_threads = threads
+        self._threads = 0
+        self._unfinished = 0
         self._guard = threading.Lock()
-        self._open: dict[tuple[asyncio.AbstractEventLoop, Runner[Any]], list[Job[Any]]] = {}
+        self._open: dict[_Kind, list[Job[Any]]] = {}
+        self._ready: SimpleQueue[tuple[Batches, _Kind] | None] = SimpleQueue()
+        weakref.finalize(self, self._ready.put, None).atexit = False
 
     def add(self, run: Runner[T], item: T) -> asyncio.Future[Any]:
         """Queue a job, and return its outcome."""
         loop = asyncio.get_running_loop()
-        job = Job(item, loop.create_future())
+        job, kind = Job(item, loop.create_future()), (loop, run)
         with self._guard:
-            batch = self._open.setdefault((loop, run), [])
-            batch.append(job)
-            if len(batch) == 1:  # Other tasks that are ready to run get the chance to join.
-                loop.call_soon(self._submit, loop, run)
+            if batch := self._open.get(kind):
+                batch.append(job)
+                return job.outcome
+            if self._unfinished == self._threads < self._most_threads:
+                threading.Thread(target=_serve, args=[self._ready], name="agent-pipeline-database", daemon=True).start()
+                self._threads += 1
+            self._open[kind] = [job]
+            self._unfinished += 1
+        self._ready.put((self, kind))
         return job.outcome
 
-    def _submit(self, loop: asyncio.AbstractEventLoop, run: Runner[Any]) -> None:
-        try:
-            self.threads.submit(self._work, loop, run)
-        except RuntimeError as error:  # The interpreter is shutting down.
-            _deliver([(job, None, error) for job in self._close(loop, run)])
-
-    def _close(self, loop: asyncio.AbstractEventLoop, run: Runner[Any]) -> list[Job[Any]]:
+    def _work(self, kind: _Kind) -> None:
         with self._guard:
-            return self._open.pop((loop, run))
+            jobs = self._open.pop(kind)
+        _run(*kind, jobs)
+        with self._guard:
+            self._unfinished -= 1
 
-    def _work(self, loop: asyncio.AbstractEventLoop, run: Runner[Any]) -> None:
-        _run(loop, run, self._close(loop, run))
+
+def _serve(ready: SimpleQueue[tuple[Batches, _Kind] | None]) -> None:
+    while batch := ready.get():
+        batch[0]._work(batch[1])
+        del batch  # An idle thread keeps nothing alive, so a store that is dropped ends its threads.
+    ready.put(None)
 
 
 def _run(loop: asyncio.AbstractEventLoop, run: Runner[Any], jobs: list[Job[Any]]) -> None:

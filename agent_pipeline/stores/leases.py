@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -29,6 +29,8 @@ class StoreError(SessionError):
 
 @dataclass
 class Lease:
+    """A run's hold on a session. Each use of the database goes in `with lease`, which notes outages."""
+
     holder: str
     loop: asyncio.AbstractEventLoop
     process: object
@@ -36,18 +38,18 @@ class Lease:
     """The error, if the run has waited for the database in vain. It does not wait for the same outage again."""
     next_try: float = 0
     """Until then its writes fail at once, so that those which queued behind that wait do not each add their own."""
+    renewal: asyncio.TimerHandle | asyncio.Task[None] | None = None
+    """A timer at first, since most runs end before they need the task."""
 
-    @contextmanager
-    def noting_outages(self) -> Iterator[None]:
-        if time.monotonic() < self.next_try:
+    def __enter__(self) -> None:
+        if self.outage and time.monotonic() < self.next_try:
             raise StoreError(self.outage)
-        try:
-            yield
-        except StoreError as error:
-            if isinstance(error.__cause__, TimeoutError):
-                self.outage, self.next_try = str(error), time.monotonic() + 1
-            raise
-        self.outage = ""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.outage = ""
+        elif isinstance(error, StoreError) and isinstance(error.__cause__, TimeoutError):
+            self.outage, self.next_try = str(error), time.monotonic() + 1
 
 
 class Leases:
@@ -64,16 +66,15 @@ class Leases:
         with new_holder() as holder:
             lease = Lease(holder, asyncio.get_running_loop(), this_process())
             values = {"session": session, "holder": holder, "lease": self.seconds}
-            renewal = None
             try:
                 await self._claim(lease, values, change, query)
                 self._held[session] = lease
-                renewal = asyncio.create_task(self._keep_renewing(values, change))
+                lease.renewal = lease.loop.call_later(self.seconds / 3, self._begin_renewing, lease, values, change)
                 yield
             finally:
                 if lease.process == this_process():  # A forked child may leave this block too.
                     self._held.pop(session, None)
-                    await uninterrupted(self._release(lease, values, change, renewal))
+                    await self._release(lease, values, change)
 
     async def _claim(self, lease: Lease, values: dict[str, Any], change: Change, query: Query) -> None:
         """A lease is taken over only once it has stayed expired for a while in which its holder could have renewed it.
@@ -83,7 +84,7 @@ class Leases:
         giving_way = nobody = {"gone": "", "stalled": ""}
         pause, overdue = 0.005, 0.0
         while True:
-            with lease.noting_outages():
+            with lease:
                 if await uninterrupted(change("claim", values | giving_way)):
                     return
                 holders = await query(_HOLDER, values, list)
@@ -96,9 +97,11 @@ class Leases:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.25)
 
+    def _begin_renewing(self, lease: Lease, values: dict[str, Any], change: Change) -> None:
+        lease.renewal = asyncio.create_task(self._keep_renewing(values, change))
+
     async def _keep_renewing(self, values: dict[str, Any], change: Change) -> None:
         """On the run's own loop, so that a loop which hangs loses its sessions as a stopped process does."""
-        await asyncio.sleep(self.seconds / 3)
         while True:
             try:
                 await change("renew", values)
@@ -107,15 +110,13 @@ class Leases:
             else:
                 await asyncio.sleep(self.seconds / 3)
 
-    async def _release(
-        self, lease: Lease, values: dict[str, Any], change: Change, renewal: asyncio.Task[None] | None
-    ) -> None:
+    async def _release(self, lease: Lease, values: dict[str, Any], change: Change) -> None:
         """A lease that cannot be released runs out by itself."""
-        if renewal:
-            renewal.cancel()
+        if lease.renewal:
+            lease.renewal.cancel()
         if not lease.outage:
             with suppress(StoreError):
-                await change("release", values, patient=False)
+                await uninterrupted(change("release", values, patient=False))
 
     def on(self, session: str) -> Lease | None:
         lease = self._held.get(session)

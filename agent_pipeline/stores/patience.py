@@ -3,10 +3,15 @@
 Only time without a sign of life counts, so a long query or a long queue at a healthy database never runs out of it.
 """
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections.abc import Callable
+from contextvars import Context, copy_context
+from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from agent_pipeline.kit import is_caller_cancelled
 
@@ -14,6 +19,24 @@ T = TypeVar("T")
 _TICK = 0.2
 _SHORTEST_SILENCE = 1.0  # A healthy database may need this long to show that it is alive.
 _HURRIED = 0.1  # Enough to replace a stale connection.
+_clocks: WeakValueDictionary[asyncio.AbstractEventLoop, _Clock] = WeakValueDictionary()
+
+
+class _Clock:
+    """Makes the checks of all calls on one loop. Nearly every call ends before the first, and so needs no timer."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.checks: dict[Patience, Callable[[], None]] = {}
+        _clocks[loop] = self
+        loop.call_later(_TICK, self._tick, loop, context=Context())
+
+    def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self.checks:
+            del _clocks[loop]
+            return
+        loop.call_later(_TICK, self._tick, loop)
+        for check in self.checks.values():
+            check()
 
 
 class Patience:
@@ -29,22 +52,23 @@ class Patience:
         self._silence = 0.0  # In the present attempt.
         self._pause = 0.0
         self._counted_to = 0.0
-        self._timer: asyncio.TimerHandle
 
     async def outcome(
         self, attempt: asyncio.Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None
     ) -> T:
         """The result of work on a thread, or a `TimeoutError`. `last_sign` gives a time of `time.monotonic`."""
         self._counted_to = time.monotonic()
-        self._timer = attempt.get_loop().call_later(_TICK, self._check, attempt, last_sign, ask_for_sign)
+        clock = _clocks.get(loop := attempt.get_loop()) or _Clock(loop)
+        # In the caller's context, which tells whether it is cancelled.
+        clock.checks[self] = partial(copy_context().run, self._check, attempt, last_sign, ask_for_sign)
         try:
             return await attempt
         finally:
-            self._timer.cancel()
-            self._count_silence()
+            del clock.checks[self]
 
     async def pause(self) -> None:
         """Wait before another attempt, or raise a `TimeoutError`. The second attempt is always made, and at once."""
+        self._count_silence()
         self._lost += self._silence + self._pause
         self._silence = 0
         self._hurry_if_cancelled()
@@ -66,10 +90,8 @@ class Patience:
         allowed = max(self._seconds - self._lost, _SHORTEST_SILENCE)
         if self._silence >= allowed:
             attempt.set_exception(TimeoutError())
-            return
-        if ask_for_sign and self._silence >= allowed / 5:
+        elif ask_for_sign and self._silence >= allowed / 5:
             ask_for_sign()
-        self._timer = attempt.get_loop().call_later(_TICK, self._check, attempt, last_sign, ask_for_sign)
 
     def _count_silence(self) -> None:
         now = time.monotonic()

@@ -44,6 +44,7 @@ CREATE TABLE agent_records (id {name} PRIMARY KEY, session {name} NOT NULL, reco
 CREATE INDEX agent_records_session ON agent_records (session)
 """
 
+_NO_CHANGES = dict.fromkeys(("owner", "start", "state"))
 HOLDS_LEASE = "SELECT 1 FROM agent_leases WHERE session = :session AND holder = :holder"
 _ADD_RECORD = """
 INSERT INTO agent_records AS r VALUES (:id, :session, :record)
@@ -95,7 +96,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
     async def get_session(self, session: str) -> StoredSession:
         def read(rows: list[Any]) -> StoredSession:
             (_, state, owner), *messages = rows or [(-1, "{}", None)]
-            decoded = self._recent.get().decode(session, [row[:2] for row in messages])
+            decoded = self._recent.get().decode(session, messages)
             return StoredSession(decoded, owner, json.loads(state))
 
         return await self._load(session, read)
@@ -164,11 +165,23 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         async with take_turn((self.lock_scope, session)), self._leases.hold(session, self._change_lease, self._query):
             yield
 
+    def _as_rows(self, session: str, messages: Sequence[Message]) -> list[str]:
+        """The texts for `_append` to store."""
+        texts, recent = [encode(message.to_dict()) for message in messages], self._recent.get()
+        for text, message in zip(texts, messages, strict=True):
+            recent.note_saved(session, text, message)
+        return texts
+
     async def _write(self, session: str, messages: Sequence[Message], **changes: Any) -> None:
         lease = self._leases.on(session)
-        values = {"session": session, "holder": self._leases.holder(session), "count": len(messages)}
-        values |= dict.fromkeys(("owner", "start", "state")) | changes
-        with lease.noting_outages() if lease else nullcontext():
+        values = {
+            "session": session,
+            "holder": lease and lease.holder,
+            "count": len(messages),
+            **_NO_CHANGES,
+            **changes,
+        }
+        with lease or nullcontext():
             is_saved = await self._append(values, messages, patient=not (lease and lease.outage))
         if not is_saved:
             raise StoreError(

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TypeVar
 
 from agent_pipeline.kit import PerProcess, at_fork, this_process
 
 from .batches import Batches
 
+T = TypeVar("T")
 _in_use: set[SQLiteConnection] = set()
 _forking = threading.Lock()
 _paused: list[SQLiteConnection] = []
@@ -30,26 +30,34 @@ class SQLiteConnection:
     """
 
     def __init__(self, *, in_memory: bool) -> None:
-        self.batches = PerProcess(lambda: Batches(ThreadPoolExecutor(1, "agent-pipeline-database")))
+        self.batches = PerProcess(lambda: Batches(1))
         self._in_memory = in_memory
         self._guard = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._opened_by = this_process()
+        self._syncing: str | None = None
 
-    @contextmanager
-    def use(self, connect: Callable[[], sqlite3.Connection]) -> Iterator[sqlite3.Connection]:
-        """No fork happens within the block."""
+    def transact(
+        self, connect: Callable[[], sqlite3.Connection], work: Callable[[sqlite3.Connection], T], syncing: str | None
+    ) -> T:
+        """Run `work` in a transaction, within which no fork happens.
+
+        Args:
+            syncing: For a transaction that writes, its value of `PRAGMA synchronous`.
+        """
         with _forking:
             _in_use.add(self)
-        if any(other._is_inherited() for other in _in_use.copy()):
-            raise OSError(
-                "this process was forked, without Python's fork hooks, while its parent had a SQLite store open. "
-                "To go on could corrupt the file. Start uWSGI with --lazy-apps, or call aclose() before the fork"
-            )
+        if self._connection is None or self._opened_by != this_process():
+            _refuse_inherited_files()
         with self._guard:
             if self._connection is None:
-                self._connection, self._opened_by = connect(), this_process()
-            yield self._connection
+                self._connection, self._opened_by, self._syncing = connect(), this_process(), None
+            with self._connection as connection:
+                if syncing and syncing != self._syncing:
+                    connection.execute(f"PRAGMA synchronous = {syncing}")
+                    self._syncing = syncing
+                connection.execute("BEGIN IMMEDIATE" if syncing else "BEGIN")
+                return work(connection)
 
     def close(self) -> None:
         with self._guard:
@@ -72,6 +80,14 @@ class SQLiteConnection:
         if self._connection and not self._is_inherited():
             self._connection.close()
             self._connection = None
+
+
+def _refuse_inherited_files() -> None:
+    if any(connection._is_inherited() for connection in _in_use.copy()):
+        raise OSError(
+            "this process was forked, without Python's fork hooks, while its parent had a SQLite store open. "
+            "To go on could corrupt the file. Start uWSGI with --lazy-apps, or call aclose() before the fork"
+        )
 
 
 def _pause_all() -> None:

@@ -55,34 +55,35 @@ class SQLiteDatabase(Database):
         return await self._outcome(self._writer, self._write_and_sync if durable else self._write_all, work, patient)
 
     async def aclose(self) -> None:
-        await asyncio.sleep(0)  # Work that was asked for before has then reached its thread.
         for connection in (self._reader, self._writer):
-            await asyncio.wrap_future(connection.batches.get().threads.submit(connection.close))
+            await connection.batches.get().add(_close_all, connection)
 
     def _read_all(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
-        return self._transact(self._reader, ["BEGIN"], jobs)
+        return self._transact(self._reader, None, jobs)
 
     def _write_all(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
-        return self._transact(self._writer, ["PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE"], jobs)
+        return self._transact(self._writer, "NORMAL", jobs)
 
     def _write_and_sync(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
-        return self._transact(self._writer, ["PRAGMA synchronous = FULL", "BEGIN IMMEDIATE"], jobs)
+        return self._transact(self._writer, "FULL", jobs)
 
-    def _transact(self, own: SQLiteConnection, opening: list[str], jobs: list[Job[Work[Any]]]) -> list[Any]:
+    def _transact(self, own: SQLiteConnection, syncing: str | None, jobs: list[Job[Work[Any]]]) -> list[Any]:
         """Waits for the file's lock for as long as any of the callers does."""
-        while any(job.is_wanted for job in jobs):
+
+        def work(connection: sqlite3.Connection) -> list[Any]:
+            self._locked_out.pop(own, None)
+            return [job.item(connection) if job.is_wanted else None for job in jobs]
+
+        while True:
             try:
-                with own.use(self._connect) as connection, connection:
-                    for statement in opening:
-                        connection.execute(statement)
-                    self._locked_out.pop(own, None)
-                    return [job.item(connection) if job.is_wanted else None for job in jobs]
+                return own.transact(self._connect, work, syncing)
             except sqlite3.OperationalError as error:
                 if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                     raise
                 self._watch_other_writer(own)
-                time.sleep(0.001)
-        return [None] * len(jobs)
+            time.sleep(0.001)
+            if not any(job.is_wanted for job in jobs):
+                return [None] * len(jobs)
 
     async def _outcome(self, own: SQLiteConnection, run: Runner[Work[Any]], work: Work[T], patient: bool = True) -> T:
         outcome: asyncio.Future[T] = own.batches.get().add(run, work)
@@ -122,3 +123,8 @@ class SQLiteDatabase(Database):
             connection.close()
             raise
         return connection
+
+
+def _close_all(jobs: list[Job[SQLiteConnection]]) -> list[None]:
+    jobs[0].item.close()
+    return [None] * len(jobs)

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from agent_pipeline import Message
 
-from .rows import encode
 from .sql_history import HOLDS_LEASE, SQLHistoryProvider, history_schema
 from .sqlite_database import SQLiteDatabase
 
@@ -22,8 +21,13 @@ WHERE :holder IS NULL OR EXISTS ({HOLDS_LEASE})
 ON CONFLICT (id) DO UPDATE SET
     owner = CASE WHEN s.length = 0 THEN excluded.owner ELSE s.owner END, length = s.length + excluded.length,
     start = coalesce(:start, s.start), state = coalesce(:state, s.state), updated = excluded.updated, last_write = NULL
-RETURNING length
 """
+# The usual step. It leaves `owner` alone, since to set that writes a page of its index, even if the value is the same.
+_EXTEND_SESSION = f"""
+UPDATE agent_sessions SET length = length + :count, updated = :now, last_write = NULL
+WHERE id = :session AND length > 0 AND :state IS NULL AND EXISTS ({HOLDS_LEASE})
+"""
+_ADD_MESSAGE = "INSERT INTO agent_messages VALUES (?, (SELECT length FROM agent_sessions WHERE id = ?) + ?, ?)"
 _LOAD = """
 SELECT -1, state, owner FROM agent_sessions WHERE id = :session UNION ALL
 SELECT position, message, NULL FROM agent_messages
@@ -73,11 +77,14 @@ class SQLiteHistoryProvider(SQLHistoryProvider):
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
         def append(connection: sqlite3.Connection) -> bool:
-            if not (upserted := _execute(connection, _UPSERT_SESSION, values)):
+            session, given = values["session"], {**values, "now": time.time()}
+            if not (
+                connection.execute(_EXTEND_SESSION, given).rowcount
+                or connection.execute(_UPSERT_SESSION, given).rowcount
+            ):
                 return False
-            placed = enumerate(messages, upserted[0][0] - len(messages))
-            rows = [(values["session"], position, encode(message.to_dict())) for position, message in placed]
-            connection.executemany("INSERT INTO agent_messages VALUES (?, ?, ?)", rows)
+            for offset, text in enumerate(self._as_rows(session, messages), -len(messages)):
+                connection.execute(_ADD_MESSAGE, (session, session, offset, text))
             return True
 
         return await self._database.write(append, patient=patient)

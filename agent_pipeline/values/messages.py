@@ -12,6 +12,7 @@ from .parts import Citation, Part, Text, ToolCall, ToolResult, part_from_dict, p
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 ROLES = get_args(Role)
 T = TypeVar("T")
+_SINGLE = (str, *get_args(Part), bytes, dict)  # The last two are refused whole, and not item by item.
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -28,9 +29,13 @@ class Message:
     ) -> None:
         if role not in ROLES:
             raise ValueError(f"Unknown role {role!r}. Use one of: {', '.join(ROLES)}.")
-        items = content if isinstance(content, Iterable) and not isinstance(content, str | bytes | dict) else (content,)
+        parts: tuple[Part, ...]
+        if isinstance(content, _SINGLE) or not isinstance(content, Iterable):
+            parts = (_as_part(content),)
+        else:
+            parts = tuple(map(_as_part, content))
         object.__setattr__(self, "role", role)
-        object.__setattr__(self, "parts", tuple(map(_as_part, items)))
+        object.__setattr__(self, "parts", parts)
         object.__setattr__(self, "metadata", dict(metadata or ()))
         object.__setattr__(self, "_encodings", {})
 
@@ -79,6 +84,11 @@ class Message:
             self._encodings[key] = encode(self)
         encoding: T = self._encodings[key]
         return encoding
+
+    @staticmethod
+    def all_encoded(messages: Iterable[Message], key: Hashable, encode: Callable[[Message], T]) -> list[T]:
+        """`encoded` for each message, in half the time."""
+        return [message._encodings.get(key) or message.encoded(key, encode) for message in messages]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values from which `from_dict` restores everything."""

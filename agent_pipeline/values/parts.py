@@ -247,13 +247,17 @@ _KINDS: dict[str, type[Part]] = {
     "tool_call": ToolCall,
     "tool_result": ToolResult,
 }
+_NAMES = {kind: name for name, kind in _KINDS.items()}
 _FIELDS = {name: [field.name for field in fields(kind)] for name, kind in _KINDS.items()}
 
 
 def part_to_dict(part: Part) -> dict[str, Any]:
     """The stored form of a part: plain JSON values."""
-    kind = next(name for name, cls in _KINDS.items() if isinstance(part, cls))
-    data = {"type": kind} | {name: value for name in _FIELDS[kind] if (value := getattr(part, name)) is not None}
+    kind = _NAMES.get(type(part)) or next(name for name, cls in _KINDS.items() if isinstance(part, cls))
+    data: dict[str, Any] = {"type": kind}
+    for name in _FIELDS[kind]:
+        if (value := getattr(part, name)) is not None:
+            data[name] = value
     if data.pop("citations", None) and isinstance(part, Text):
         data["citations"] = [asdict(citation) for citation in part.citations]
     elif isinstance(part, Media) and part.data is not None:

@@ -92,7 +92,7 @@ class PostgresDatabase(Database):
 
     async def aclose(self) -> None:
         pool = self._pool.get()
-        await asyncio.wrap_future(pool.batches.threads.submit(pool.close_idle))
+        await pool.batches.add(lambda _: [pool.close_idle()], None)
 
     async def _attempt(
         self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, patience: Patience

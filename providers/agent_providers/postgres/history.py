@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from agent_pipeline import Message
 from agent_pipeline.kit import PerProcess
-from agent_pipeline.stores import SQLHistoryProvider, encode, history_schema
+from agent_pipeline.stores import SQLHistoryProvider, history_schema
 
 from .database import PostgresDatabase
 from .history_statements import APPEND, LEASE_CHANGES, LOAD
@@ -35,14 +35,14 @@ class _Write:
 
     id: str
     values: Mapping[str, Any]
-    messages: Sequence[Message]
+    texts: Callable[[], list[str]]
     settled: str | None = None
     copies_sent: int = 0
 
     def as_json(self) -> dict[str, Any]:
         # A repeat's receipt is not deleted with its session, or a late first copy would bring that session back.
         filed_under = "" if self.copies_sent else self.values["session"]
-        texts = [encode(message.to_dict()) for message in self.messages]
+        texts = self.texts()
         return {**self.values, "id": self.id, "filed_under": filed_under, "settled": self.settled, "messages": texts}
 
 
@@ -79,7 +79,8 @@ class PostgresHistoryProvider(SQLHistoryProvider):
         return await self._database.run_together(_CHANGE_ALL[change], values, patient=patient)
 
     async def _append(self, values: Mapping[str, Any], messages: Sequence[Message], *, patient: bool) -> bool:
-        write, settled = _Write(f'["write","{os.urandom(12).hex()}"]', values, messages), self._settled.get()
+        texts = partial(self._as_rows, values["session"], messages)
+        write, settled = _Write(f'["write","{os.urandom(12).hex()}"]', values, texts), self._settled.get()
         with suppress(IndexError):
             write.settled = settled.pop()
         is_saved = await self._database.run_together(_append_all, write, patient=patient)

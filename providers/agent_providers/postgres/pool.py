@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
@@ -61,7 +61,7 @@ class Pool:
 
     def __init__(self, size: int, settings: dict[str, Any]) -> None:
         self.last_answer = 0.0
-        self.batches = Batches(ThreadPoolExecutor(size, "agent-pipeline-database"))
+        self.batches = Batches(size)
         self._settings = settings
         self._idle: list[Connection] = []
         self._probing = threading.Lock()
