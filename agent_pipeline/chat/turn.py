@@ -10,7 +10,6 @@ import json
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from hashlib import blake2s
-from itertools import islice
 from typing import Any
 
 from ..contracts.cancellation import all_or_none
@@ -329,8 +328,13 @@ class ToolTurn:
 
 def called_tools(message: Message, offered: Sequence[Tool]) -> dict[str, Tool]:
     """By name, those of the tools that the message calls. There may be thousands, so the search ends when it can."""
-    names = {call.name for call in message.tool_calls}
-    return {tool.name: tool for tool in islice((tool for tool in offered if tool.name in names), len(names))}
+    names, called = {call.name for call in message.tool_calls}, {}
+    for tool in offered:
+        if tool.name in names:
+            called[tool.name] = tool
+            if len(called) == len(names):
+                break
+    return called
 
 
 def _must_wait(tool: Tool, call: ToolCall) -> bool:

@@ -70,12 +70,12 @@ class Context(Generic[Deps]):
     def _with(self, changes: Mapping[str, Any]) -> Self:
         # This runs several times for each model call, and dataclasses.replace would convert every field again.
         copy = object.__new__(type(self))
-        fields = copy.__dict__
-        fields.update(self.__dict__)
+        fields = self.__dict__.copy()
         for name, value in changes.items():
             if name not in fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}. It has: {', '.join(fields)}.")
             fields[name] = _CONVERTERS[name](value) if name in _CONVERTERS else value
+        object.__setattr__(copy, "__dict__", fields)
         return copy
 
     def __post_init__(self) -> None:

@@ -33,11 +33,12 @@ class Secrets:
 
     def __init__(self, values: Iterable[str] = (), *, mask: str = "[secret]") -> None:
         self._mask = mask
-        self._values: set[str] = set()
+        self._values = set(filter(None, values))
+        self._unread_headers: list[tuple[str, str]] = []  # Most requests never need their secrets.
         self._spellings: list[_Spelling] | None = None
-        self.add(*values)
 
     def __bool__(self) -> bool:
+        self._read_headers()
         return bool(self._values)
 
     def add(self, *values: str) -> None:
@@ -47,10 +48,7 @@ class Secrets:
 
     def add_headers(self, headers: Mapping[str, str]) -> None:
         """Add the words, of eight characters or more, of headers with names like `Authorization` or `X-Api-Key`."""
-        for name, value in headers.items():
-            if _SECRET_HEADER.search(name):
-                is_cookie = name.lower() == "cookie"
-                self._add_distinct(re.findall(r'=\s*"?([^;"]*)', value) if is_cookie else value.split())
+        self._unread_headers += headers.items()
 
     def add_url(self, url: str) -> None:
         """Add a URL's user, password and query values, of eight characters or more. An API's version is no secret."""
@@ -62,6 +60,7 @@ class Secrets:
 
     def masked(self, text: str, limit: int | None = None) -> str:
         """The text without its secrets, and then cut to `limit` characters. Cutting first could leave half a key."""
+        self._read_headers()
         if self._spellings is None:
             forms = {form for value in self._values for form in (value, *_in_base64(value))}
             self._spellings = [_Spelling(form) for form in sorted(forms, key=len, reverse=True)]
@@ -72,15 +71,19 @@ class Secrets:
 
     @contextmanager
     def out_of_errors(self) -> Iterator[None]:
-        """Mask the message of any `AgentError` that leaves the block. A cause that holds a secret is dropped."""
+        """Apply `mask_error` to any `AgentError` that leaves the block."""
         try:
             yield
         except AgentError as error:
-            if (masked := self.masked(str(error))) != str(error):
-                error.args = (masked,)
-            if any(self.masked(str(cause)) != str(cause) for cause in _causes(error)):
-                error.__cause__ = error.__context__ = None
+            self.mask_error(error)
             raise
+
+    def mask_error(self, error: AgentError) -> None:
+        """Mask the error's message. A cause that holds a secret is dropped."""
+        if (masked := self.masked(str(error))) != str(error):
+            error.args = (masked,)
+        if any(self.masked(str(cause)) != str(cause) for cause in _causes(error)):
+            error.__cause__ = error.__context__ = None
 
     @contextmanager
     def out_of_logs(self) -> Iterator[None]:
@@ -92,6 +95,13 @@ class Secrets:
             yield
         finally:
             _hidden_from_logs.reset(token)
+
+    def _read_headers(self) -> None:
+        while self._unread_headers:
+            name, value = self._unread_headers.pop()
+            if _SECRET_HEADER.search(name):
+                is_cookie = name.lower() == "cookie"
+                self._add_distinct(re.findall(r'=\s*"?([^;"]*)', value) if is_cookie else value.split())
 
     def _add_distinct(self, values: Iterable[str]) -> None:
         self.add(*(value for value in values if len(value) >= _SHORTEST_DISTINCT))

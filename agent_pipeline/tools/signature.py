@@ -16,10 +16,12 @@ from ..values.parts import json_value
 from ..values.schemas import describe_errors, json_schema
 from .docstrings import read_docstring
 from .file_parameters import by_reference
+from .plain_parameters import is_plain, plain_schema, plain_validator
 from .tool import Tool, ToolContext
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
+    from pydantic_core import SchemaValidator
 
 
 class Signature:
@@ -47,11 +49,13 @@ class Signature:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        from pydantic import PydanticUserError
-
         try:
-            schema = json_schema(self._adapter)
-        except (PydanticUserError, NameError) as error:
+            schema = plain_schema(self._visible) if all(map(is_plain, self._visible)) else json_schema(self._adapter)
+        except Exception as error:
+            from pydantic import PydanticUserError
+
+            if not isinstance(error, PydanticUserError | NameError):
+                raise
             reason = str(error).partition(". ")[0]
             raise TypeError(f"The annotations of {self.name} give no JSON Schema: {reason}") from error
         for name, hint in self._hints.items():
@@ -99,7 +103,7 @@ class Signature:
 
     def validate(self, arguments: dict[str, Any], files: dict[str, Any] | None = None) -> dict[str, Any]:
         """A reference becomes its file if `files` has it. If not, it stays a string and is added there."""
-        from pydantic import ValidationError
+        from pydantic_core import ValidationError
 
         files = {} if files is None else files
         try:
@@ -109,8 +113,8 @@ class Signature:
             text = None
         try:
             if text:
-                return self._adapter.validate_json(text, context=files)
-            return self._adapter.validate_python(arguments, context=files)
+                return self._validator.validate_json(text, context=files)
+            return self._validator.validate_python(arguments, context=files)
         except ValidationError as error:
             if text and (mended := _with_strings_decoded(arguments, error)):
                 return self.validate(mended, files)
@@ -135,6 +139,19 @@ class Signature:
         return [name for name, hint in self._hints.items() if _is_context(hint)]
 
     @cached_property
+    def _visible(self) -> list[Parameter]:
+        """The parameters that the model fills in."""
+        return [
+            p.replace(kind=max(p.kind, Parameter.KEYWORD_ONLY), annotation=by_reference(self._hints[p.name]))
+            for p in self._parameters
+            if p.name not in self._context_names
+        ]
+
+    @cached_property
+    def _validator(self) -> SchemaValidator | TypeAdapter[dict[str, Any]]:
+        return plain_validator(self._visible) if all(map(is_plain, self._visible)) else self._adapter
+
+    @cached_property
     def _adapter(self) -> TypeAdapter[dict[str, Any]]:
         """pydantic validates a call by making it, so it gets a stand-in that only returns its arguments."""
         from pydantic import TypeAdapter
@@ -142,13 +159,8 @@ class Signature:
         def collect(**arguments: Any) -> dict[str, Any]:
             return arguments
 
-        visible = [
-            p.replace(kind=max(p.kind, Parameter.KEYWORD_ONLY), annotation=by_reference(self._hints[p.name]))
-            for p in self._parameters
-            if p.name not in self._context_names
-        ]
-        vars(collect)["__signature__"] = inspect.Signature(visible)
-        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in visible}
+        vars(collect)["__signature__"] = inspect.Signature(self._visible)
+        collect.__annotations__ = {parameter.name: parameter.annotation for parameter in self._visible}
         return TypeAdapter(collect)  # type: ignore[arg-type]
 
     def _resolve(self, annotation: Any) -> Any:

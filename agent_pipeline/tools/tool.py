@@ -8,6 +8,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -242,14 +243,14 @@ class Tool(ABC):
             if context is None or not isinstance(context.decision, Answer):
                 raise ToolError(f"{self.name} is external: it never runs here, and its result comes as an Answer.")
             return self.check_answer(context.decision.value)
-        deadline = asyncio.timeout(self.timeout)
+        deadline = None if self.timeout is None else asyncio.timeout(self.timeout)
         try:
-            async with deadline:
+            async with deadline or nullcontext():
                 return await self.call(dict(arguments), context or ToolContext())
         except (ToolError, DecisionError):
             raise
         except Exception as error:
-            if deadline.expired():
+            if deadline and deadline.expired():
                 raise ToolError(f"{self.name} timed out after {self.timeout} s. Its outcome is unknown.") from None
             raise self.failure(error) from error
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import countOf
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 from .parts import Citation, Part, Text, ToolCall, ToolResult, part_from_dict, part_to_dict
@@ -122,8 +123,8 @@ def _role_of(item: object) -> Role | None:
 
 def as_messages(input: Input) -> tuple[Message, ...]:
     """Turn whatever a caller may pass into messages. Strings and parts that stand together form one."""
-    items: Sequence[Any] = input if isinstance(input, list | tuple) else (input,)
-    if set(map(type, items)) <= {Message}:
+    items: Sequence[Any] = input if isinstance(input, (list, tuple)) else (input,)
+    if countOf(map(type, items), Message) == len(items):
         return tuple(items)
     messages: list[Message] = []
     for role, group in groupby(items, _role_of):

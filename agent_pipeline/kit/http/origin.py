@@ -116,10 +116,9 @@ class DirectResponse(httpx.AsyncByteStream):
         self.status_code = response.status
         self.is_success = 200 <= response.status < 300
         self.is_closed = False
-        self.headers: dict[str, str] = {}
-        for name, value in response.headers.items():
-            name = name.lower()
-            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+        self.headers = {name.lower(): value for name, value in response.headers.items()}
+        if len(self.headers) < len(response.headers):
+            self.headers = {name: ", ".join(response.headers.getall(name)) for name in self.headers}
         self._response = response
         self._on_end = on_end
 
@@ -130,6 +129,15 @@ class DirectResponse(httpx.AsyncByteStream):
             extensions["reason_phrase"] = reason.encode(errors="replace")
         headers = self._response.raw_headers
         return httpx.Response(self.status_code, headers=headers, stream=self, request=request, extensions=extensions)
+
+    async def plain_body_if_here(self) -> bytes | None:
+        """A short body mostly comes together with the headers, and then needs no iterator."""
+        content = self._response.content
+        if "content-encoding" in self.headers or not content.is_eof() or content.exception():
+            return None
+        body = content.read_nowait()
+        await self.aclose()
+        return body
 
     async def aiter_raw(self) -> AsyncGenerator[bytes]:
         try:

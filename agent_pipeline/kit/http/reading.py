@@ -36,6 +36,8 @@ class BodyTooLargeError(httpx.DecodingError):
 
 async def read_body(response: AnyResponse, limit: int) -> tuple[bytes, bool]:
     """The first `limit` bytes of the body after decompression, and whether they are all of it."""
+    if not isinstance(response, httpx.Response) and (body := await response.plain_body_if_here()) is not None:
+        return body[:limit], len(body) <= limit
     pieces = []
     try:
         async for piece in iter_body(response, limit):

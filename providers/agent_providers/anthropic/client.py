@@ -80,7 +80,7 @@ class MessagesClient(HttpChatClient):
         if options.temperature is not None and not thinking:
             fields["temperature"] = min(options.temperature, 1)
         path = self._path_for(fields, turns)
-        return path, json_body(fields, options.extra, tools=tools + hosted, messages=[by_role(turns, OPENINGS)])
+        return path, json_body(fields, options.extra, tools=tools + hosted, messages=by_role(turns, OPENINGS))
 
     def _path_for(self, fields: Json, turns: list[EncodedMessage]) -> str:
         """The path of the request. A platform that wants the fields or the messages otherwise changes them here."""

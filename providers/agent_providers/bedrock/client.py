@@ -126,7 +126,7 @@ class BedrockClient(HttpChatClient):
                     turns.insert(index, encoder.turn("assistant", [Text("I have the results.")]))
         if self._cache_point:
             turns.append(turns[-1]._replace(items=to_json(self._cache_point[0])))
-        return system, with_numbered_documents(by_role(turns, OPENINGS))
+        return system, with_numbered_documents(b",".join(by_role(turns, OPENINGS)))
 
     def _tool_config(self, ctx: ChatContext, extra: Mapping[str, Any]) -> bytes:
         """The field's JSON, or nothing. The API has no choice `none`, so the tools are left out then."""

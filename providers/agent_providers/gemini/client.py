@@ -102,7 +102,7 @@ class ContentClient(HttpChatClient):
         tools = [b'{"functionDeclarations":[%b]}' % b",".join(functions)] if functions else []
         tools += [] if options.tool_choice == "none" else hosted
         method = "streamGenerateContent?alt=sse" if ctx.emit else "generateContent"
-        contents = [by_role(turns, OPENINGS)]
+        contents = by_role(turns, OPENINGS)
         return f"{self._model_path}:{method}", json_body(fields, options.extra, tools=tools, contents=contents)
 
     def hosted_tool(self, tool: HostedTool) -> Json:

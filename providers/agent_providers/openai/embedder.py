@@ -68,7 +68,7 @@ class OpenAIEmbedder(Closing):
         service = self._endpoint.service
         with embeddings_span(self.model, "openai") as span:
             request = to_json(self._fields | {"input": texts})
-            async with self._endpoint.post(
+            async with await self._endpoint.post(
                 "embeddings", request, limit=2**20 + _LARGEST_VECTOR * len(texts)
             ) as response:
                 body = response.body
