@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -33,16 +33,16 @@ class Meter:
         self.model_calls = 0
         self.tool_calls: Counter[str] = Counter()
         self.on_run: Callable[[Any], None] | None = outer.on_run if outer else None
-        self._outer = outer
-        self._shares_calls = shares_calls
         self._earlier_tokens = 0
+        self._outer: tuple[Meter, ...] = (outer, *outer._outer) if outer else ()
+        self._outer_for_calls: tuple[Meter, ...] = (outer, *outer._outer_for_calls) if outer and shares_calls else ()
         self._cost = Decimal()
         self._unpriced: list[Charge] = []
 
     def add(self, charges: Iterable[Charge]) -> None:
         """Count those of the charges that are not counted yet."""
         for charge in charges:
-            for meter in self._outwards():
+            for meter in (self, *self._outer):
                 if charge not in meter.charges:
                     meter.charges[charge] = None
                     meter.usage += charge.usage
@@ -51,27 +51,27 @@ class Meter:
     def count_model_call(self) -> None:
         """Count a model call that is about to be made, or raise a `LimitError` if it may not be."""
         self.check()
-        for meter in self._outwards(for_calls=True):
+        for meter in (self, *self._outer_for_calls):
             if meter.limits and (limit := meter.limits.model_calls) is not None and meter.model_calls >= limit:
                 raise LimitError(f"The run reached its limit of {limit} model calls: Limits(model_calls=).")
-        for meter in self._outwards(for_calls=True):
+        for meter in (self, *self._outer_for_calls):
             meter.model_calls += 1
 
     def check_tool_call(self) -> None:
         """Raise a `LimitError` if no further tool call may be made."""
-        for meter in self._outwards(for_calls=True):
+        for meter in (self, *self._outer_for_calls):
             if meter.limits and (limit := meter.limits.tool_calls) is not None and meter.tool_calls.total() >= limit:
                 raise LimitError(f"The run reached its limit of {limit} tool calls: Limits(tool_calls=).")
 
     def count_tool_call(self, name: str) -> None:
         """Count a call of the tool with this name."""
-        for meter in self._outwards(for_calls=True):
+        for meter in (self, *self._outer_for_calls):
             meter.tool_calls[name] += 1
 
     def check(self) -> None:
         """Raise a `LimitError` if this run, or one around it, has used up its tokens or its money."""
         self.check_prices()
-        for meter in self._outwards():
+        for meter in (self, *self._outer):
             if (limits := meter.limits) is None:
                 continue
             if limits.tokens is not None and meter._earlier_tokens + meter.usage.total_tokens >= limits.tokens:
@@ -81,7 +81,7 @@ class Meter:
 
     def check_prices(self) -> None:
         """Raise a `LimitError` if a limit on cost applies and cannot be kept, because a price is unknown."""
-        for meter in self._outwards():
+        for meter in (self, *self._outer):
             while meter.limits and meter.limits.cost is not None and meter._unpriced:
                 if (cost := meter._unpriced[-1].cost) is None:
                     raise LimitError(
@@ -104,9 +104,3 @@ class Meter:
         self.tool_calls |= Counter(counts.get("tool_calls"))
         self._earlier_tokens = max(self._earlier_tokens, counts.get("tokens", 0))
         self._cost = max(self._cost, Decimal(counts.get("cost", 0)))
-
-    def _outwards(self, *, for_calls: bool = False) -> Iterator[Meter]:
-        meter: Meter | None = self
-        while meter:
-            yield meter
-            meter = None if for_calls and not meter._shares_calls else meter._outer

@@ -95,6 +95,8 @@ def commit(state: State) -> dict[str, Any]:
     if isinstance(state._base, State):
         keep_changes(state)
         return commit(state._base)
+    if not state._changes:
+        return {}
     changed = {change.key: state._current(change.key) for change in state._changes}
     state._base.update(changed)
     state._changes, state._worked_out = [], {}

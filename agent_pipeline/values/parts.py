@@ -163,9 +163,11 @@ class ToolCall:
 
 def is_plain_json(value: object, depth: int = 0) -> bool:
     """Whether parsed JSON can be stored and sent on: its numbers are finite, and its nesting is not absurd."""
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return depth < _DEEPEST_JSON and all(is_plain_json(item, depth + 1) for item in items)
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) is not str and (depth >= _DEEPEST_JSON or not is_plain_json(item, depth + 1)):
+                return False
+        return depth < _DEEPEST_JSON
     return not isinstance(value, float) or math.isfinite(value)
 
 

@@ -33,6 +33,7 @@ _IDLE_SECONDS = 4.5  # Most servers close an idle connection after five seconds 
 _PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
 _MOST_CONNECTIONS = 16_384  # Each needs a local port, of which most systems have this many or a few more.
 _CHUNK = 16 * 1024
+_AUTOMATIC_HEADERS = ("user-agent", "accept", "accept-encoding", "content-type")  # aiohttp would add its own.
 _ERRORS: list[tuple[type[Exception], type[httpx.TransportError]]] = [
     (aiohttp.ConnectionTimeoutError, httpx.ConnectTimeout),
     (aiohttp.ServerTimeoutError, httpx.ReadTimeout),
@@ -43,6 +44,10 @@ _ERRORS: list[tuple[type[Exception], type[httpx.TransportError]]] = [
 ]
 # By loop and origin. All pools share them, since a program may make a client for each run.
 _queues: PerProcess[weakref.WeakValueDictionary[object, asyncio.Semaphore]] = PerProcess(weakref.WeakValueDictionary)
+
+# asyncio reads from a plain socket into a new buffer of 256 KB. glibc maps and unmaps memory for each block of that
+# size, which is a twentieth of a short run's CPU, until the process has once freed a larger one.
+bytes(2**19)
 
 
 class Origin:
@@ -68,7 +73,6 @@ class Origin:
         self._session = aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
             auto_decompress=False,
         )
 
@@ -88,6 +92,7 @@ class Origin:
                 yarl.URL(str(url), encoded=True),
                 headers={**headers, **self._request_login} if self._request_login else headers,
                 data=body or None,
+                skip_auto_headers=[name for name in _AUTOMATIC_HEADERS if name not in headers] or None,
                 allow_redirects=False,
                 timeout=_timeout(waits.get("connect"), waits.get("read")),
                 ssl=self._tls,

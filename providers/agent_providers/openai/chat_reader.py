@@ -109,11 +109,13 @@ class ChatReader(ResponseReader):
             parts.append(Reasoning(text))
 
     def parts(self) -> list[Part]:
-        fields = present(reasoning_details=_whole_details(self._details) or None, extra_content=self._signature)
-        replay = present(text_field=None if self._details else self._reasoning_field, fields=fields or None)
-        parts: list[Part] = [Reasoning("".join(self._reasoning), replay)] if replay else []
+        parts: list[Part] = []
+        if self._details or self._signature or self._reasoning_field:
+            fields = present(reasoning_details=_whole_details(self._details) or None, extra_content=self._signature)
+            replay = present(text_field=None if self._details else self._reasoning_field, fields=fields or None)
+            parts.append(Reasoning("".join(self._reasoning), replay))
         if self._text:
-            parts.append(Text("".join(self._text), None, citations(self._annotations)))
+            parts.append(Text("".join(self._text), None, citations(self._annotations) if self._annotations else ()))
         calls: list[ToolCall] = []
         for assembler in self._calls_by_choice.values():
             calls += [call for call in assembler.finished() if call not in calls]
