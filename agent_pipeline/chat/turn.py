@@ -272,6 +272,7 @@ class ToolTurn:
             if edited is not None and not self._is_for_code:
                 note = f"[The user changed the arguments to {json.dumps(edited, ensure_ascii=False)}.]"
                 result = ToolResult(call.id, [Text(note), *result.parts], result.is_error)
+            context.steps.drop_if_unused()
             await self._session.save([self._note(result)], context.state)
             await self._announce_results()
 

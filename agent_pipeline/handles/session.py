@@ -114,6 +114,11 @@ class HeldSession:
             thread._path, thread._parent = path, self
         return self._threads[key]
 
+    def drop_if_unused(self) -> None:
+        """Call it when a thread has done its work. An empty one leaves its session, which saves garbage collection."""
+        if self._parent and not (self.messages or self.opening or self.notes or self._threads):
+            self._parent._threads.pop(self._path[-1], None)
+
     def stored_threads(self) -> Sequence[str]:
         """The keys of the threads that earlier runs have saved in this one, in the order in which they began."""
         return self._log.thread_keys(self._path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVarTuple
 
 from ..contracts.cancellation import uninterrupted
 from ..handles.session import HeldSession
@@ -14,6 +14,7 @@ from ..values.messages import Message
 from .history import OWNER, HistoryProvider, StoredSession
 from .records import as_row, conversation_in, record_in
 
+Arguments = TypeVarTuple("Arguments")
 BeforeStep: TypeAlias = Callable[[Path, Sequence[Message]], Awaitable[None]]
 
 
@@ -80,40 +81,39 @@ class Journal(StepLog):
         return (await self._store.stored_conversation(self._session))[:count]
 
     async def write_messages(self, path: Path, messages: Sequence[Message], state: State) -> None:
-        async def write() -> None:
-            record: dict[str, Any] = {"values": values} if (values := commit(state)) else {}
-            if path:
-                record |= {"thread": list(path), "messages": [message.to_dict() for message in messages]}
-            await self._append([*(() if path else messages), *([as_row(record)] if record else ())])
-
         if messages and self._before_step:
             await self._before_step(path, messages)
         if messages or has_changes(state):
-            await self._in_order(write)
+            await self._to_its_end(self._in_order(self._write_step, path, messages, state))
 
     async def write_notes(self, path: Path, changes: Mapping[str, Any], skip: int | None = None) -> None:
-        async def write() -> None:
-            if path:
-                return await self._append([as_row({"thread": list(path), "notes": dict(changes)})])
-            self._notes = {**self._notes, **changes, **({} if skip is None else self._skip(skip))}
-            return await self._store.save_state(self._session, self._notes)
+        await self._to_its_end(self._in_order(self._write_notes, path, changes, skip))
 
-        await self._in_order(write)
+    def _to_its_end(self, write: Awaitable[None]) -> Awaitable[None]:
+        return write if self._store.writes_at_once else uninterrupted(write)
 
-    async def _in_order(self, write: Callable[[], Awaitable[None]]) -> None:
+    async def _in_order(self, write: Callable[[*Arguments], Awaitable[None]], *arguments: *Arguments) -> None:
         """After one write has failed, all later ones fail too. So no tool can swallow the error and leave a gap."""
+        async with self._writing:
+            if self._failure:
+                raise self._failure
+            try:
+                await write(*arguments)
+            except Exception as error:
+                self._failure = error
+                raise
 
-        async def guarded() -> None:
-            async with self._writing:
-                if self._failure:
-                    raise self._failure
-                try:
-                    await write()
-                except Exception as error:
-                    self._failure = error
-                    raise
+    def _write_step(self, path: Path, messages: Sequence[Message], state: State) -> Awaitable[None]:
+        record: dict[str, Any] = {"values": values} if (values := commit(state)) else {}
+        if path:
+            record |= {"thread": list(path), "messages": [message.to_dict() for message in messages]}
+        return self._append([*(() if path else messages), *([as_row(record)] if record else ())])
 
-        await (guarded() if self._store.writes_at_once else uninterrupted(guarded()))
+    def _write_notes(self, path: Path, changes: Mapping[str, Any], skip: int | None) -> Awaitable[None]:
+        if path:
+            return self._append([as_row({"thread": list(path), "notes": dict(changes)})])
+        self._notes = {**self._notes, **changes, **({} if skip is None else self._skip(skip))}
+        return self._store.save_state(self._session, self._notes)
 
     async def _append(self, rows: list[Message]) -> None:
         if not rows:

@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import Any, Generic, TypeAlias, TypeVar
 
 T = TypeVar("T")
+_NAME = "agent-pipeline-database"
 
 
 class Job(Generic[T]):
@@ -54,16 +55,22 @@ class Batches:
         loop = asyncio.get_running_loop()
         job, kind = Job(item, loop.create_future()), (loop, run)
         with self._guard:
-            if batch := self._open.get(kind):
-                batch.append(job)
-                return job.outcome
-            if self._unfinished == self._threads < self._most_threads:
-                threading.Thread(target=_serve, args=[self._ready], name="agent-pipeline-database", daemon=True).start()
-                self._threads += 1
-            self._open[kind] = [job]
-            self._unfinished += 1
-        self._ready.put((self, kind))
+            batch = self._open.setdefault(kind, [])
+            batch.append(job)
+            if len(batch) == 1:  # Other tasks that are ready to run get the chance to join.
+                loop.call_soon(self._submit, kind)
         return job.outcome
+
+    def _submit(self, kind: _Kind) -> None:
+        with self._guard:
+            if self._unfinished >= self._threads and self._threads < self._most_threads:
+                try:
+                    threading.Thread(target=_serve, args=[self._ready], name=_NAME, daemon=True).start()
+                except RuntimeError as error:  # The system has no thread left, or the interpreter is shutting down.
+                    return _deliver([(job, None, error) for job in self._open.pop(kind)])
+                self._threads += 1
+            self._unfinished += 1
+        return self._ready.put((self, kind))
 
     def _work(self, kind: _Kind) -> None:
         with self._guard:

@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextvars import Context, copy_context
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from agent_pipeline.kit import is_caller_cancelled
@@ -22,21 +20,29 @@ _HURRIED = 0.1  # Enough to replace a stale connection.
 _clocks: WeakValueDictionary[asyncio.AbstractEventLoop, _Clock] = WeakValueDictionary()
 
 
+class SignsOfLife(Protocol):
+    def last_sign(self) -> float:
+        """When the database was last seen to work, by `time.monotonic`."""
+
+    def ask_for_sign(self) -> None:
+        """Begin to find out whether a silent database is only busy."""
+
+
 class _Clock:
     """Makes the checks of all calls on one loop. Nearly every call ends before the first, and so needs no timer."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.checks: dict[Patience, Callable[[], None]] = {}
+        self.attempts: dict[Patience, asyncio.Future[Any]] = {}
         _clocks[loop] = self
         loop.call_later(_TICK, self._tick, loop, context=Context())
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
-        if not self.checks:
+        if not self.attempts:
             del _clocks[loop]
             return
         loop.call_later(_TICK, self._tick, loop)
-        for check in self.checks.values():
-            check()
+        for patience, attempt in self.attempts.items():
+            patience._check(attempt)
 
 
 class Patience:
@@ -46,25 +52,24 @@ class Patience:
         patient: False for a call that is not worth waiting out an outage for.
     """
 
-    def __init__(self, seconds: float, *, patient: bool = True) -> None:
+    def __init__(self, database: SignsOfLife, seconds: float, *, patient: bool = True) -> None:
+        self._database = database
+        self._caller = copy_context()  # It tells whether the caller is cancelled.
         self._seconds = seconds if patient else _HURRIED
         self._lost = 0.0  # To attempts that failed, and the pauses after them.
         self._silence = 0.0  # In the present attempt.
         self._pause = 0.0
         self._counted_to = 0.0
 
-    async def outcome(
-        self, attempt: asyncio.Future[T], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None = None
-    ) -> T:
-        """The result of work on a thread, or a `TimeoutError`. `last_sign` gives a time of `time.monotonic`."""
+    async def outcome(self, attempt: asyncio.Future[T]) -> T:
+        """The result of work on a thread, or a `TimeoutError`."""
         self._counted_to = time.monotonic()
         clock = _clocks.get(loop := attempt.get_loop()) or _Clock(loop)
-        # In the caller's context, which tells whether it is cancelled.
-        clock.checks[self] = partial(copy_context().run, self._check, attempt, last_sign, ask_for_sign)
+        clock.attempts[self] = attempt
         try:
             return await attempt
         finally:
-            del clock.checks[self]
+            del clock.attempts[self]
 
     async def pause(self) -> None:
         """Wait before another attempt, or raise a `TimeoutError`. The second attempt is always made, and at once."""
@@ -77,12 +82,10 @@ class Patience:
         await asyncio.sleep(self._pause)
         self._pause = min(self._pause * 2 + 0.02, 0.4)
 
-    def _check(
-        self, attempt: asyncio.Future[Any], last_sign: Callable[[], float], ask_for_sign: Callable[[], None] | None
-    ) -> None:
+    def _check(self, attempt: asyncio.Future[Any]) -> None:
         if attempt.done():
             return
-        has_answered = last_sign() >= self._counted_to
+        has_answered = self._database.last_sign() >= self._counted_to
         self._count_silence()
         if has_answered:
             self._silence = 0
@@ -90,8 +93,8 @@ class Patience:
         allowed = max(self._seconds - self._lost, _SHORTEST_SILENCE)
         if self._silence >= allowed:
             attempt.set_exception(TimeoutError())
-        elif ask_for_sign and self._silence >= allowed / 5:
-            ask_for_sign()
+        elif self._silence >= allowed / 5:
+            self._database.ask_for_sign()
 
     def _count_silence(self) -> None:
         now = time.monotonic()
@@ -100,6 +103,6 @@ class Patience:
         self._counted_to = now
 
     def _hurry_if_cancelled(self) -> None:
-        if self._seconds > _HURRIED and is_caller_cancelled():
+        if self._seconds > _HURRIED and self._caller.run(is_caller_cancelled):
             self._seconds = _HURRIED
             self._silence = 0  # The database may not have been asked for a sign yet.

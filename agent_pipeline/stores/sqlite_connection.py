@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -36,6 +37,8 @@ class SQLiteConnection:
         self._connection: sqlite3.Connection | None = None
         self._opened_by = this_process()
         self._syncing: str | None = None
+        self._holder_seen: float | None = None  # While it is locked out: when the lock's holder last worked.
+        self._log_changed: int | None = None
 
     def transact(
         self, connect: Callable[[], sqlite3.Connection], work: Callable[[sqlite3.Connection], T], syncing: str | None
@@ -57,7 +60,19 @@ class SQLiteConnection:
                     connection.execute(f"PRAGMA synchronous = {syncing}")
                     self._syncing = syncing
                 connection.execute("BEGIN IMMEDIATE" if syncing else "BEGIN")
+                self._holder_seen = None
                 return work(connection)
+
+    def note_lockout(self, log_changed: int | None) -> None:
+        """Another process has the file's lock. If it keeps changing the write-ahead log, it is busy and not frozen."""
+        if self._holder_seen is None or log_changed not in (None, self._log_changed):
+            self._holder_seen, self._log_changed = time.monotonic(), log_changed
+
+    def last_sign(self) -> float:
+        return self._holder_seen or time.monotonic()
+
+    def ask_for_sign(self) -> None:
+        """The thread that is locked out looks for one by itself."""
 
     def close(self) -> None:
         with self._guard:

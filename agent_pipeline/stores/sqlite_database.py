@@ -36,8 +36,6 @@ class SQLiteDatabase(Database):
         super().__init__(f"The SQLite file {self.path}", schema)
         self._writer = SQLiteConnection(in_memory=self.path == ":memory:")
         self._reader = self._writer if self.path == ":memory:" else SQLiteConnection(in_memory=False)
-        self._locked_out: dict[SQLiteConnection, float] = {}  # With when the lock's holder was last seen to work.
-        self._log_changed = 0
         for connection in (self._reader, self._writer):
             weakref.finalize(self, connection.discard)
 
@@ -71,7 +69,6 @@ class SQLiteDatabase(Database):
         """Waits for the file's lock for as long as any of the callers does."""
 
         def work(connection: sqlite3.Connection) -> list[Any]:
-            self._locked_out.pop(own, None)
             return [job.item(connection) if job.is_wanted else None for job in jobs]
 
         while True:
@@ -80,7 +77,7 @@ class SQLiteDatabase(Database):
             except sqlite3.OperationalError as error:
                 if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                     raise
-                self._watch_other_writer(own)
+                own.note_lockout(self._log_changed())
             time.sleep(0.001)
             if not any(job.is_wanted for job in jobs):
                 return [None] * len(jobs)
@@ -88,8 +85,7 @@ class SQLiteDatabase(Database):
     async def _outcome(self, own: SQLiteConnection, run: Runner[Work[Any]], work: Work[T], patient: bool = True) -> T:
         outcome: asyncio.Future[T] = own.batches.get().add(run, work)
         try:
-            patience = Patience(_BUSY_SECONDS, patient=patient)
-            return await patience.outcome(outcome, lambda: self._locked_out.get(own, time.monotonic()))
+            return await Patience(own, _BUSY_SECONDS, patient=patient).outcome(outcome)
         except TimeoutError as error:
             raise self._schema.error(
                 f"{self.name} failed: database is locked, by a writer that does not go on. Its process may be "
@@ -99,12 +95,10 @@ class SQLiteDatabase(Database):
             hint = " The disk may be full." if "I/O error" in str(error) else ""
             raise self._schema.error(f"{self.name} failed: {error}.{hint} What was saved before is kept.") from error
 
-    def _watch_other_writer(self, own: SQLiteConnection) -> None:
-        """A long transaction keeps adding to the write-ahead log, which tells it from one that is frozen."""
-        self._locked_out.setdefault(own, time.monotonic())
+    def _log_changed(self) -> int | None:
         with suppress(FileNotFoundError):
-            if (changed := os.stat(f"{self.path}-wal").st_mtime_ns) != self._log_changed:
-                self._log_changed, self._locked_out[own] = changed, time.monotonic()
+            return os.stat(f"{self.path}-wal").st_mtime_ns
+        return None
 
     def _connect(self) -> sqlite3.Connection:
         Path(self.path).parent.mkdir(parents=True, exist_ok=True)

@@ -7,9 +7,8 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from agent_pipeline.kit import PerProcess, needs_extra
 from agent_pipeline.stores import Database, Job, Patience, Schema
@@ -45,7 +44,7 @@ class PostgresDatabase(Database):
         settings: dict[str, Any] = limits | _parse(dsn) | {"client_encoding": "utf8"}
         self._timeout = timeout
         self._is_ready = False
-        self._pool = PerProcess(partial(Pool, max_connections, settings))
+        self._pool = PerProcess(partial(Pool, max_connections, settings, timeout))
         weakref.finalize(self, lambda pool: pool.get().close_idle(), self._pool)
         place = "/".join(str(settings[key]) for key in ("host", "port", "dbname") if key in settings)
         super().__init__(f"PostgreSQL ({place or 'the default database'})", schema)
@@ -61,18 +60,25 @@ class PostgresDatabase(Database):
         self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, *, patient: bool = True
     ) -> T:
         """Like `run`, but `work` gets the items of all callers who wait with it, and gives a result for each."""
-        patience, reason = Patience(self._timeout, patient=patient), "The server does not answer"
-        cause = None
+        pool, reason, cause = self._pool.get(), "The server does not answer", None
+        patience = Patience(pool, self._timeout, patient=patient)
         try:
             while True:
+                attempt = Attempt()
+                outcome: asyncio.Future[T] = pool.batches.add(_BatchWork(pool, self._prepare, work), (item, attempt))
                 try:
-                    return await self._attempt(work, item, patience)
+                    return await patience.outcome(outcome)
                 except (psycopg.Error, UnicodeEncodeError) as error:
                     reason = _reason(error)
                     if not (self._is_ready and _may_pass(error)):
                         break
                 await patience.pause()
+        except asyncio.CancelledError:
+            # Most work is about to end by itself, and its connection is then kept.
+            asyncio.get_running_loop().call_later(self._timeout, attempt.break_off)
+            raise
         except TimeoutError:
+            attempt.break_off()
             cause = TimeoutError("The server was waited for in vain.")
         # The driver's error is not chained, since it holds the connection with its password.
         raise self._schema.error(f"{self.name} failed: {reason}. What was saved before is kept.") from cause
@@ -94,21 +100,6 @@ class PostgresDatabase(Database):
         pool = self._pool.get()
         await pool.batches.add(lambda _: [pool.close_idle()], None)
 
-    async def _attempt(
-        self, work: Callable[[Connection, list[Item]], Sequence[T]], item: Item, patience: Patience
-    ) -> T:
-        pool, attempt = self._pool.get(), Attempt()
-        outcome: asyncio.Future[T] = pool.batches.add(_BatchWork(pool, self._prepare, work), (item, attempt))
-        try:
-            return await patience.outcome(outcome, lambda: pool.last_answer, lambda: pool.probe(self._timeout))
-        except TimeoutError:
-            attempt.break_off()
-            raise
-        except asyncio.CancelledError:
-            # Most work is about to end by itself, and its connection is then kept.
-            asyncio.get_running_loop().call_later(self._timeout, attempt.break_off)
-            raise
-
     def _prepare(self, connection: Connection) -> None:
         if self._is_ready:
             return
@@ -121,8 +112,7 @@ class PostgresDatabase(Database):
         self._is_ready = True
 
 
-@dataclass(frozen=True)
-class _BatchWork:
+class _BatchWork(NamedTuple):
     """Runs a batch on a connection. Those with the same `work` are equal, so their jobs form one batch."""
 
     pool: Pool

@@ -7,12 +7,12 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
-from agent_pipeline.kit import at_fork, needs_extra
+from agent_pipeline.kit import PerProcess, at_fork, needs_extra
 from agent_pipeline.stores import Batches
 
 with needs_extra("postgres"):
@@ -20,70 +20,70 @@ with needs_extra("postgres"):
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+_attempts_guard = PerProcess(threading.Lock)
 _opened: set[weakref.ref[Connection]] = set()
 
 
 class Attempt:
     """One try at some work, which another thread can break off."""
 
-    def __init__(self) -> None:
-        self._guard = threading.Lock()
-        self._connection: Connection | None = None
-        self._is_broken_off = False
-
-    @contextmanager
-    def using(self, connection: Connection) -> Iterator[None]:
-        with self._guard:
-            if self._is_broken_off:
-                raise CancelledError
-            self._connection = connection
-        try:
-            yield
-        finally:
-            with self._guard:
-                self._connection = None
+    connection: Connection | None = None
+    is_broken_off = False
 
     def break_off(self) -> None:
         """Shut the socket down, which frees a thread that waits for an answer, and ends its transaction."""
-        with self._guard, suppress(psycopg.Error, OSError):
-            self._is_broken_off = True
-            if self._connection:
-                with socket.socket(fileno=socket.dup(self._connection.fileno())) as copy:
+        with _attempts_guard.get(), suppress(psycopg.Error, OSError):
+            self.is_broken_off = True
+            if self.connection:
+                with socket.socket(fileno=socket.dup(self.connection.fileno())) as copy:
                     copy.shutdown(socket.SHUT_RDWR)
 
 
+@contextmanager
+def _using(connection: Connection, attempts: Sequence[Attempt]) -> Iterator[None]:
+    with _attempts_guard.get():
+        if any(attempt.is_broken_off for attempt in attempts):
+            raise CancelledError
+        for attempt in attempts:
+            attempt.connection = connection
+    try:
+        yield
+    finally:
+        with _attempts_guard.get():
+            for attempt in attempts:
+                attempt.connection = None
+
+
 class Pool:
-    """Each thread uses one connection at a time, so the threads bound the connections.
+    """Each thread uses one connection at a time, so the threads bound the connections."""
 
-    Attributes:
-        last_answer: When the server last answered, by `time.monotonic`.
-    """
-
-    def __init__(self, size: int, settings: dict[str, Any]) -> None:
-        self.last_answer = 0.0
+    def __init__(self, size: int, settings: dict[str, Any], timeout: float) -> None:
         self.batches = Batches(size)
+        self._last_answer = 0.0
         self._settings = settings
+        self._timeout = timeout
         self._idle: list[Connection] = []
         self._probing = threading.Lock()
 
-    def probe(self, timeout: float) -> None:
+    def last_sign(self) -> float:
+        return self._last_answer
+
+    def ask_for_sign(self) -> None:
         """Find out, on one more connection, whether a server that is silent is merely busy with a long query."""
         if self._probing.acquire(blocking=False):
-            threading.Thread(target=self._probe, args=[timeout], name="agent-pipeline-probe", daemon=True).start()
+            threading.Thread(target=self._probe, name="agent-pipeline-probe", daemon=True).start()
 
     def close_idle(self) -> None:
         while connection := self._take():
             connection.close()
 
-    def run(self, work: Callable[[Connection], T], attempts: Iterable[Attempt]) -> T:
+    def run(self, work: Callable[[Connection], T], attempts: Sequence[Attempt]) -> T:
         """Call this on one of the pool's threads. Any of the `attempts` can break the work off."""
         connection = self._take() or self._connect()
         try:
-            with ExitStack() as stack:
-                for attempt in attempts:
-                    stack.enter_context(attempt.using(connection))
+            with _using(connection, attempts):
                 result = work(connection)
-            self.last_answer = time.monotonic()
+            self._last_answer = time.monotonic()
             return result
         except psycopg.errors.ReadOnlySqlTransaction:  # After a failover, a new connection may reach the new primary.
             connection.close()
@@ -95,14 +95,14 @@ class Pool:
             else:
                 self._idle.append(connection)
 
-    def _probe(self, timeout: float) -> None:
+    def _probe(self) -> None:
         attempt = Attempt()
-        limit = threading.Timer(timeout, attempt.break_off)
+        limit = threading.Timer(self._timeout, attempt.break_off)
         try:
             limit.start()
-            with suppress(psycopg.Error, CancelledError), self._connect() as connection, attempt.using(connection):
+            with suppress(psycopg.Error, CancelledError), self._connect() as connection, _using(connection, [attempt]):
                 connection.execute("SELECT 1")  # A pooler accepts connections even while its server is away.
-                self.last_answer = time.monotonic()
+                self._last_answer = time.monotonic()
         finally:
             limit.cancel()
             self._probing.release()
