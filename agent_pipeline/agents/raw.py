@@ -19,7 +19,7 @@ from ..handles.run import Run
 from ..sessions.history import HistoryProvider
 from ..sessions.in_memory import default_history
 from ..sessions.layer import SessionLayer
-from ..tools.collection import ToolSource, as_tools, is_toolset
+from ..tools.collection import CurrentTools, ToolSource
 from ..values.interruptions import attach_work
 from ..values.messages import Message
 from ..values.options import NO_OPTIONS, ChatOptions
@@ -42,9 +42,7 @@ class RawAgent:
         self.inner = client
         self._instructions = instructions
         self._options = options or NO_OPTIONS
-        tools = tuple(tools)
-        fixed = as_tools(source for source in tools if not is_toolset(source))
-        self._tools = tools if any(map(is_toolset, tools)) else fixed
+        self._tools = CurrentTools(tools)
         self._providers = with_history(context_providers, default_history())
         self.history = next(p for p in self._providers if isinstance(p, HistoryProvider))
         self._hooks = [partial(_before_model_call, p) for p in self._providers if acts_between_steps(p)]
@@ -53,7 +51,7 @@ class RawAgent:
     @property
     def takes_files(self) -> bool:
         """Whether one of its tools does, or a context provider says so of those that it offers."""
-        return any(getattr(part, "takes_files", False) for part in (*as_tools(self._tools), *self._providers))
+        return any(getattr(part, "takes_files", False) for part in (*self._tools.get(), *self._providers))
 
     async def respond(self, ctx: AgentContext) -> AgentResponse:
         """Carry out one run, in its session if it has one."""
@@ -64,7 +62,7 @@ class RawAgent:
         earlier, _, steps = run.session.split()
         chat = as_chat_context(ctx).replace(
             instructions=self._instructions,
-            tools=self._tools,
+            tools=self._tools.get(),
             options=self._options.overridden_by(ctx.options),
             run=run,
         )

@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import filterfalse
-from operator import attrgetter
 
 from ..contracts.answers import recorded_answer
 from ..contracts.contexts import ChatContext, FunctionContext
@@ -15,6 +13,7 @@ from ..contracts.protocols import SupportsChatGetResponse, layers_of
 from ..handles.meter import Meter
 from ..handles.run import Run
 from ..middleware.relay import Relay
+from ..tools.collection import unsettled
 from ..tools.tool import Tool
 from ..values.errors import AgentError
 from ..values.interruptions import attach_work
@@ -132,9 +131,10 @@ class _Loop:
 
     async def _with_prepared_tools(self, ctx: ChatContext) -> ChatContext:
         if ctx.tools is not self._prepared:
-            if unprepared := list(filterfalse(attrgetter("is_prepared"), ctx.tools)):
+            tools = unsettled(ctx.tools)
+            if unprepared := [tool for tool in tools if not tool.is_prepared]:
                 await asyncio.to_thread(_prepare_all, unprepared)
-            self._prepared, self._offers_file_tool = ctx.tools, any(map(attrgetter("takes_files"), ctx.tools))
+            self._prepared, self._offers_file_tool = ctx.tools, any(tool.takes_files for tool in tools)
         return ctx
 
     async def _ask_for_repair(self, repair: OutputRepair) -> bool:

@@ -61,6 +61,10 @@ class Batches:
                 loop.call_soon(self._submit, kind)
         return job.outcome
 
+    def call(self, work: Callable[[], object]) -> asyncio.Future[Any]:
+        """Queue work that joins no batch."""
+        return self.add(lambda _: [work()], None)
+
     def _submit(self, kind: _Kind) -> None:
         with self._guard:
             if self._unfinished >= self._threads and self._threads < self._most_threads:

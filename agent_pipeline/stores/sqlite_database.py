@@ -54,7 +54,7 @@ class SQLiteDatabase(Database):
 
     async def aclose(self) -> None:
         for connection in (self._reader, self._writer):
-            await connection.batches.get().add(_close_all, connection)
+            await connection.batches.get().call(connection.close)
 
     def _read_all(self, jobs: list[Job[Work[Any]]]) -> list[Any]:
         return self._transact(self._reader, None, jobs)
@@ -117,8 +117,3 @@ class SQLiteDatabase(Database):
             connection.close()
             raise
         return connection
-
-
-def _close_all(jobs: list[Job[SQLiteConnection]]) -> list[None]:
-    jobs[0].item.close()
-    return [None] * len(jobs)

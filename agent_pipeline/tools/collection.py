@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
@@ -23,14 +23,44 @@ ToolSource: TypeAlias = Tool | Toolset | Callable[..., Any]
 class _Tools(tuple[Tool, ...]):
     """Tools whose names are known to differ, so that they are not checked again at every layer."""
 
-    __slots__ = ()
+    unsettled: Sequence[Tool] | None = None
+
+
+def unsettled(tools: Sequence[Tool]) -> Sequence[Tool]:
+    """Those that may need preparing or take files. The others are passed over the next time, as thousands can be."""
+    if not isinstance(tools, _Tools):
+        return tools
+    left = tools if tools.unsettled is None else tools.unsettled
+    tools.unsettled = [
+        tool for tool in left if not (tool.has_fixed_parameters and tool.is_prepared) or tool.takes_files
+    ]
+    return tools.unsettled
 
 
 def as_tools(sources: Iterable[ToolSource] | ToolSource) -> tuple[Tool, ...]:
     """The tools of any functions, tools and toolsets. Two of one name are a `ValueError`."""
     if isinstance(sources, _Tools):
         return sources
-    tools = _flatten(sources if isinstance(sources, Iterable) else [sources])
+    return _distinct(_flatten(sources if isinstance(sources, Iterable) else [sources]))
+
+
+class CurrentTools:
+    """Reads toolsets anew each time. While nothing has changed it gives the same tuple, which later layers remember."""
+
+    def __init__(self, sources: Iterable[ToolSource]) -> None:
+        sources = tuple(sources)
+        fixed = as_tools(source for source in sources if not is_toolset(source))
+        self._sources = sources if any(map(is_toolset, sources)) else None
+        self._last: tuple[object, list[Tool], tuple[Tool, ...]] = Tool.last_edit, list(fixed), fixed
+
+    def get(self) -> tuple[Tool, ...]:
+        edit, found, tools = self._last
+        if self._sources is not None and (now := (Tool.last_edit, _flatten(self._sources))) != (edit, found):
+            self._last = *now, (tools := _distinct(now[1]))
+        return tools
+
+
+def _distinct(tools: list[Tool]) -> tuple[Tool, ...]:
     by_name = {tool.name: tool for tool in tools}
     for tool in tools if len(by_name) < len(tools) else ():
         if by_name[tool.name] is not tool:

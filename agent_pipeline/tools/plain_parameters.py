@@ -1,7 +1,7 @@
 """Parameters that are all strings, numbers or booleans, which need only pydantic's core.
 
 To import the rest of pydantic and build a first schema with it takes a fifth of a process's start. What this gives is
-the same as pydantic's, down to the order of the keys.
+the same as what pydantic would give.
 """
 
 from __future__ import annotations

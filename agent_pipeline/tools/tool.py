@@ -13,7 +13,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from logging import getLogger
-from typing import Any, Generic, Protocol, Self, TypeAlias, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypedDict, Unpack, cast
 
 from typing_extensions import TypeVar
 
@@ -159,13 +159,16 @@ class Tool(ABC):
     Attributes:
         resumable: Set it if a call goes on from `context.steps`. `resume` then makes a call again that was cut off.
         ends_loop: Set it if no model call may follow a successful call, as after a hand-off.
-        has_fixed_parameters: Set it if `parameters` never changes, which saves comparing it before each model call.
+        has_fixed_parameters: Set it if `parameters` never changes, and `name` and `description` change only when they
+            are assigned. That saves comparing them before each model call.
+        last_edit: On this class. It is a new object whenever any tool has been given another name or description.
     """
 
     resumable = False
     ends_loop = False
     has_fixed_parameters = False
     external = False
+    last_edit: ClassVar[object] = None
 
     def __init__(self, name: str, description: str = "", **settings: Unpack[ToolSettings]) -> None:
         if not _NAME.fullmatch(name):
@@ -183,6 +186,14 @@ class Tool(ABC):
         self.metadata = settings.get("metadata", {})
         self._encoded_from: tuple[object, ...] = ()
         self._encodings: dict[Hashable, Any] = {}
+
+    if not TYPE_CHECKING:  # A type checker would take this to allow any attribute.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            is_edit = name in ("name", "description") and name in vars(self)
+            super().__setattr__(name, value)
+            if is_edit:
+                Tool.last_edit = object()
 
     @property
     @abstractmethod

@@ -61,11 +61,12 @@ class PostgresDatabase(Database):
     ) -> T:
         """Like `run`, but `work` gets the items of all callers who wait with it, and gives a result for each."""
         pool, reason, cause = self._pool.get(), "The server does not answer", None
+        runner: Any = _BatchWork(pool, self._prepare, work)
         patience = Patience(pool, self._timeout, patient=patient)
         try:
             while True:
                 attempt = Attempt()
-                outcome: asyncio.Future[T] = pool.batches.add(_BatchWork(pool, self._prepare, work), (item, attempt))
+                outcome: asyncio.Future[T] = pool.batches.add(runner, (item, attempt))
                 try:
                     return await patience.outcome(outcome)
                 except (psycopg.Error, UnicodeEncodeError) as error:
@@ -98,7 +99,7 @@ class PostgresDatabase(Database):
 
     async def aclose(self) -> None:
         pool = self._pool.get()
-        await pool.batches.add(lambda _: [pool.close_idle()], None)
+        await pool.batches.call(pool.close_idle)
 
     def _prepare(self, connection: Connection) -> None:
         if self._is_ready:
