@@ -89,7 +89,9 @@ class Message:
     @staticmethod
     def all_encoded(messages: Iterable[Message], key: Hashable, encode: Callable[[Message], T]) -> list[T]:
         """`encoded` for each message, in half the time."""
-        return [message._encodings.get(key) or message.encoded(key, encode) for message in messages]
+        return [
+            message._encodings.get(key) or message._encodings.setdefault(key, encode(message)) for message in messages
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values from which `from_dict` restores everything."""

@@ -76,4 +76,5 @@ RULES = MessageRules(
     results_role="user",
     media_in_results=True,
     strict_turns=True,
+    text_as_it_is=True,
 )

@@ -35,6 +35,7 @@ def rules_for(maker: str) -> MessageRules:
         argument_name=re.compile(r"[A-Za-z0-9_.-]{1,64}"),
         results_role="user",
         strict_turns=True,
+        text_as_it_is=True,
     )
 
 

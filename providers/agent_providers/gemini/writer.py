@@ -55,4 +55,5 @@ RULES = MessageRules(
     call_id=re.compile(r".{1,64}"),
     tool_name=re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}"),
     strict_turns=True,
+    text_as_it_is=True,
 )

@@ -9,8 +9,6 @@ from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is
 
 
 def write(role: Role, parts: Sequence[FittedPart], beside_calls: Json | None = None) -> list[Json]:
-    if len(parts) == 1 and isinstance(parts[0], Text) and role != "tool":  # Most messages are this simple.
-        return [{"role": role, "content": parts[0].text}]
     if role == "tool":
         return [
             {"role": role, "tool_call_id": r.call_id, "content": r.content}

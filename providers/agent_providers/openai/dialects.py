@@ -16,7 +16,10 @@ from .chat_writer import write
 from .platform import OPENAI
 
 _RULES = MessageRules(
-    write, MediaRules(WEB_IMAGES | {"audio/wav", "audio/mpeg", "application/pdf"}, WEB_IMAGES), re.compile(r".{1,40}")
+    write,
+    MediaRules(WEB_IMAGES | {"audio/wav", "audio/mpeg", "application/pdf"}, WEB_IMAGES),
+    re.compile(r".{1,40}"),
+    text_as_it_is=True,
 )
 _UNKNOWN_FIELD = r"(?=.*(unrecognized|unknown|unsupported|not permitted|not allowed))"
 _IMAGES_ONLY = MediaRules(WEB_IMAGES, WEB_IMAGES)

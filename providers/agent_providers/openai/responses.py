@@ -26,7 +26,9 @@ from .responses_reader import ResponsesReader
 from .responses_writer import OFFICE_FILES, write
 
 _MEDIA = WEB_IMAGES | {"application/pdf", *OFFICE_FILES}
-_RULES = MessageRules(write, MediaRules(_MEDIA, _MEDIA), re.compile(r".{1,64}"), media_in_results=True)
+_RULES = MessageRules(
+    write, MediaRules(_MEDIA, _MEDIA), re.compile(r".{1,64}"), media_in_results=True, text_as_it_is=True
+)
 # What we ask for by default, and the words in which the service refuses it for some models and accounts.
 _WISHES = {"include": "Encrypted content is not supported", "summary": "verified to generate reasoning summaries"}
 

@@ -5,11 +5,12 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_pipeline import Agent, Message, Tool, ToolCall, ToolResult
+from agent_pipeline import Agent, ChatContext, Message, Text, Tool, ToolCall, ToolResult
 from agent_pipeline.kit.vendor import json_body, to_json
+from tests.support.vendors import APIS
 
 
 class Fixed(Tool):
@@ -70,3 +71,14 @@ def test_a_body_is_the_json_of_its_fields_and_arrays(fields, arrays, data):
     body = json_body(fields, extra, **{name: map(to_json, items) for name, items in arrays.items()})
     joined = {name: whole for name, items in arrays.items() if (whole := items + extra.get(name, []))}
     assert json.loads(body) == {name: value for name, value in fields.items() if value is not None} | joined
+
+
+@pytest.mark.parametrize("name", APIS)
+@settings(max_examples=20)
+@given(text=st.text(st.characters(), min_size=1).filter(str.strip))
+def test_a_lone_text_is_encoded_as_the_vendors_writer_would(name, text):
+    api = APIS[name]
+    encoder = api.make("test", **{api.address: "http://127.0.0.1:1", "api_key": "none"}).message_encoder
+    roles = ["user", "assistant", "user"]
+    _, turns = encoder.encode(ChatContext([Message(role, text) for role in roles]))
+    assert turns == [encoder.turn(role, [Text(text)]) for role in roles]
