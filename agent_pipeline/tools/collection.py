@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from operator import is_
 from typing import Any, Protocol, TypeAlias
 
 from .function import FunctionTool
@@ -27,7 +28,7 @@ class _Tools(tuple[Tool, ...]):
 
 
 def unsettled(tools: Sequence[Tool]) -> Sequence[Tool]:
-    """Those that may need preparing or take files. The others are passed over the next time, as thousands can be."""
+    """The tools that may need preparing or take files. There can be thousands of others, so they are checked once."""
     if not isinstance(tools, _Tools):
         return tools
     left = tools if tools.unsettled is None else tools.unsettled
@@ -54,9 +55,12 @@ class CurrentTools:
         self._last: tuple[object, list[Tool], tuple[Tool, ...]] = Tool.last_edit, list(fixed), fixed
 
     def get(self) -> tuple[Tool, ...]:
-        edit, found, tools = self._last
-        if self._sources is not None and (now := (Tool.last_edit, _flatten(self._sources))) != (edit, found):
-            self._last = *now, (tools := _distinct(now[1]))
+        last_edit, last_found, tools = self._last
+        if self._sources is not None:
+            edit, found = Tool.last_edit, _flatten(self._sources)
+            # By identity, since tools that are equal, as dataclasses can be, may still differ.
+            if edit is not last_edit or len(found) != len(last_found) or not all(map(is_, found, last_found)):
+                self._last = edit, found, (tools := _distinct(found))
         return tools
 
 

@@ -159,9 +159,9 @@ class Tool(ABC):
     Attributes:
         resumable: Set it if a call goes on from `context.steps`. `resume` then makes a call again that was cut off.
         ends_loop: Set it if no model call may follow a successful call, as after a hand-off.
-        has_fixed_parameters: Set it if `parameters` never changes, and `name` and `description` change only when they
-            are assigned. That saves comparing them before each model call.
-        last_edit: On this class. It is a new object whenever any tool has been given another name or description.
+        has_fixed_parameters: Set it if `parameters` never changes, which saves comparing it before each model call.
+            Once such a tool is prepared, neither `is_prepared` nor `takes_files` may change.
+        last_edit: Read it as `Tool.last_edit`. It is a new object after any tool is assigned a name or a description.
     """
 
     resumable = False

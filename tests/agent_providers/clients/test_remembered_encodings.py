@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
@@ -49,6 +50,39 @@ async def test_many_tools_are_all_sent_in_order_and_each_change_to_them_is_seen(
     other.name = "tool_999"
     with pytest.raises(ValueError, match="Two tools are named 'tool_999'"):
         await agent.run("Hello")
+
+
+async def test_a_tool_is_not_mistaken_for_an_equal_one_of_an_earlier_run(vendor):
+    @dataclass
+    class Lookup(Changeable):
+        tenant: str = field(compare=False)
+
+        def __post_init__(self):
+            super().__init__("lookup", f"For {self.tenant}.")
+
+    toolset = SimpleNamespace(tools=[])
+    agent = Agent(vendor.script("Hi.", "Hi.").client(), tools=[toolset])
+    for tenant in ("Ann", "Bob"):
+        toolset.tools = [Lookup(tenant)]
+        await agent.run("Hello")
+        assert f"For {tenant}." in vendor.sent
+
+
+class Slotted(Fixed):
+    __slots__ = ("description", "name")
+
+
+class Computed(Fixed):
+    description = property(lambda self: self.words, lambda self, words: setattr(self, "words", words))
+
+
+@pytest.mark.parametrize(("kind", "attribute"), [(Slotted, "description"), (Computed, "words")])
+async def test_a_description_that_is_a_slot_or_a_property_is_read_anew(vendor, kind, attribute):
+    agent = Agent(vendor.script("Hi.", "Hi.").client(), tools=[subject := kind("subject", "Old.")])
+    await agent.run("Hello")
+    setattr(subject, attribute, "Brand new.")
+    await agent.run("Hello")
+    assert "Brand new." in vendor.sent
 
 
 async def test_a_result_gets_the_name_of_a_call_that_was_encoded_for_an_earlier_request(serve):
