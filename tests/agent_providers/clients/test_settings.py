@@ -153,3 +153,12 @@ def test_no_vendors_sdk_is_imported():
     )
     loaded = run_python("-c", f"{imports}; print(*sys.modules)").split()
     assert not {"openai", "azure", "anthropic", "google", "pydantic"} & set(loaded)
+
+
+async def test_the_accept_header_of_a_given_client_is_sent():
+    requests = []
+    transport = httpx.MockTransport(lambda request: requests.append(request) or httpx.Response(418))
+    http = httpx.AsyncClient(transport=transport, headers={"Accept": "application/json"})
+    with pytest.raises(ModelError, match="418"):
+        await Agent(OpenAIChatClient("m", api_key="key", http_client=http)).run("hi")
+    assert requests[0].headers["accept"] == "application/json"
