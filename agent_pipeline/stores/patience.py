@@ -17,7 +17,8 @@ T = TypeVar("T")
 _TICK = 0.2
 _SHORTEST_SILENCE = 1.0  # A healthy database may need this long to show that it is alive.
 _HURRIED = 0.1  # Enough to replace a stale connection.
-_clocks: WeakValueDictionary[asyncio.AbstractEventLoop, _Clock] = WeakValueDictionary()
+# By the loop's id, since the loop itself as a key would keep alive one that is dropped without being closed.
+_clocks: WeakValueDictionary[int, _Clock] = WeakValueDictionary()
 
 
 class SignsOfLife(Protocol):
@@ -33,12 +34,12 @@ class _Clock:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.attempts: dict[Patience, asyncio.Future[Any]] = {}
-        _clocks[loop] = self
+        _clocks[id(loop)] = self
         loop.call_later(_TICK, self._tick, loop, context=Context())
 
     def _tick(self, loop: asyncio.AbstractEventLoop) -> None:
         if not self.attempts:
-            del _clocks[loop]
+            del _clocks[id(loop)]
             return
         loop.call_later(_TICK, self._tick, loop)
         for patience, attempt in self.attempts.items():
@@ -64,7 +65,7 @@ class Patience:
     async def outcome(self, attempt: asyncio.Future[T]) -> T:
         """The result of work on a thread, or a `TimeoutError`."""
         self._counted_to = time.monotonic()
-        clock = _clocks.get(loop := attempt.get_loop()) or _Clock(loop)
+        clock = _clocks.get(id(loop := attempt.get_loop())) or _Clock(loop)
         clock.attempts[self] = attempt
         try:
             return await attempt

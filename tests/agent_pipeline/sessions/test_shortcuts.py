@@ -1,8 +1,13 @@
 """What a store does to save time must change neither what it reads back nor how safely it writes."""
 
+import asyncio
 import gc
 import random
 import threading
+import time
+import weakref
+
+import pytest
 
 from agent_pipeline import Citation, Message, Text, ToolCall, ToolResult
 from agent_pipeline.stores import Schema, SQLiteDatabase
@@ -73,3 +78,16 @@ async def test_a_store_that_is_dropped_ends_its_threads(address):
             if not thread.is_alive():
                 break
     assert not any(thread.is_alive() for thread in threads)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_loop_that_is_dropped_without_being_closed_is_not_kept_alive(address):
+    store, loop = open_store(address), asyncio.new_event_loop()
+    loop.run_until_complete(store.get_session("s"))
+    loop = weakref.ref(loop)
+    for _ in range(100):  # A thread may not quite have finished its last batch.
+        gc.collect()
+        if loop() is None:
+            break
+        time.sleep(0.02)
+    assert loop() is None
