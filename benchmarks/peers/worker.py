@@ -15,7 +15,6 @@ from . import scenario
 from .adapters import Contender
 
 Figures = dict[str, float]
-FOLDER = tempfile.TemporaryDirectory()
 
 
 @cache
@@ -26,9 +25,14 @@ def contender(script: str, with_tools: bool = False, latency_ms: int = 0) -> Con
 
 
 @cache
+def folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
+
+
+@cache
 def stored_contender() -> Contender:
     subject = contender("chat", True)
-    subject.keep_conversations_in(FOLDER.name)
+    subject.keep_conversations_in(folder().name)
     return subject
 
 
@@ -122,7 +126,7 @@ def main() -> None:
     for line in sys.stdin:
         name, arguments = json.loads(line)
         print(json.dumps(runner.run(workloads[name](**arguments))), file=results, flush=True)
-    FOLDER.cleanup()
+    folder().cleanup()
     os._exit(0)  # Some contenders complain of clients that their adapters have no way to close.
 
 
