@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agent_pipeline import Media, Reasoning, Role, Text, ToolCall
-from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is_image, json_text
+from agent_pipeline.kit.vendor import FittedPart, FittedResult, Json, as_url, is_image, to_json
 
 
 def write(role: Role, parts: Sequence[FittedPart], beside_calls: Json | None = None) -> list[Json]:
@@ -51,5 +51,5 @@ def _assistant(parts: Sequence[FittedPart], beside_calls: Json) -> Json:
 
 
 def _call(call: ToolCall) -> Json:
-    function = {"name": call.name, "arguments": json_text(call.arguments)}
+    function = {"name": call.name, "arguments": to_json(call.arguments).decode()}
     return {"id": call.id, "type": "function", "function": function, **(call.vendor_data or {})}
