@@ -91,7 +91,7 @@ class HistoryProvider(ContextProvider, ABC):
             user: Only those that this user began.
             idle_for: Only those to which nothing was saved for this long.
             after: Only those that sort after this id, such as the last one of the page before.
-            limit: The most to return.
+            limit: The most to return. A negative number means no limit, as in SQLite.
         """
         raise NotImplementedError(f"{type(self).__name__} cannot list its sessions.")
 

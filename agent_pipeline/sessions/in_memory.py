@@ -82,7 +82,7 @@ class InMemoryHistoryProvider(HistoryProvider):
                 if session > after
                 and (idle_for is None or kept.updated <= latest)
                 and user in (None, StoredSession.of(kept.messages[:1], {}).owner)
-            )[:limit]
+            )[: None if limit is None or limit < 0 else limit]
 
     async def delete_session(self, session: str) -> None:
         async with self.hold_lock(session):

@@ -116,7 +116,7 @@ class SQLHistoryProvider(HistoryProvider, Closing):
         statement = "SELECT id FROM agent_sessions WHERE id > :after"
         statement += "" if user is None else " AND owner = :user"
         statement += "" if idle_for is None else " AND updated <= :now - :idle"
-        statement += " ORDER BY id" + ("" if limit is None else " LIMIT :limit")
+        statement += " ORDER BY id" + ("" if limit is None or limit < 0 else " LIMIT :limit")
         values = {"user": user, "idle": (idle_for or timedelta()).total_seconds(), "after": after, "limit": limit}
         return await self._query(statement, values, lambda rows: [session for (session,) in rows])
 

@@ -46,6 +46,8 @@ async def test_sessions_are_listed(built_in):
     assert await built_in.list_sessions() == ["B", "a", "b", "é"]
     assert await built_in.list_sessions(user="alice") == ["B", "b"]
     assert await built_in.list_sessions(after="B", limit=2) == ["a", "b"]
+    assert await built_in.list_sessions(limit=0) == []
+    assert await built_in.list_sessions(limit=-1) == ["B", "a", "b", "é"]
     assert await built_in.list_sessions(idle_for=timedelta(hours=1)) == []
     assert await built_in.list_sessions(idle_for=timedelta(0), user="bob") == ["é"]
 
