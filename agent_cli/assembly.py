@@ -16,13 +16,13 @@ from typing import Any
 import click
 
 import agent_pipeline
-from agent_pipeline import Agent, BaseAgent, Embedder, HistoryProvider, InMemoryHistoryProvider, Tool
+from agent_pipeline import Agent, BaseAgent, Embedder, HistoryProvider, InMemoryHistoryProvider, Tool, ToolError
 from agent_pipeline.kit import HostedTool
 
 from . import terminal
 from .apis import Apis, Command, api_flags, openapi_flag, report_warnings
 from .documents import retrieval_from
-from .mcp_login import login_for
+from .mcp_login import in_variables, login_for
 from .models import complete_model, default_model
 from .session_file import DATA_FOLDER, SessionFile, make_data_folder
 
@@ -128,8 +128,11 @@ class Assembly:
         for plugin in toolsets:
             report_warnings(await resources.enter_async_context(plugin))
         for server in self.mcp:
-            with terminal.working("Connecting to the MCP server"):
-                toolsets.append(await resources.enter_async_context(self._mcp_tools(server)))
+            try:
+                with terminal.working("Connecting to the MCP server"):
+                    toolsets.append(await resources.enter_async_context(self._mcp_tools(server)))
+            except (ToolError, ValueError) as error:
+                raise ToolError(in_variables(str(error))) from error
         return toolsets
 
     def _mcp_tools(self, server: str) -> Any:

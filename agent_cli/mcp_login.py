@@ -3,10 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import click
+
+_OWN_CLIENT = "set MCP_ISSUER and MCP_CLIENT_ID"
+# The advice of `MCPTools` and of the SDK names their keywords. Here it names a variable, or goes if there is none.
+_IN_VARIABLES = {
+    r"pass it as ServerSettings\(client=\.\.\.\)": _OWN_CLIENT,
+    r"pass token= instead": "set MCP_TOKEN instead",
+    r"Check token=, headers= or auth=": "Set MCP_TOKEN to a valid token, or log in as a user who has access",
+    r"resource= in ServerSettings or ClientCredentialsAuth|^resource=": "MCP_RESOURCE",
+    r"(set|use) ServerSettings\([^)]*allow_fixed_redirect_uri=True\)": f"register a client and {_OWN_CLIENT}",
+    r"\. To use your client's issuer anyway, set ServerSettings\(issuer=\.\.\.\)": ". Check MCP_ISSUER",
+    r", or set allow_insecure_http=True in [\w, ]+| \(connect_timeout=\)": "",
+}
+
+
+def in_variables(message: str) -> str:
+    for keywords, variables in _IN_VARIABLES.items():
+        message = re.sub(keywords, variables, message)
+    return message
 
 
 def login_for(url: str, data_folder: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The command as an MCP client that logs in and answers questions, and as the server of a large API."""
 
+import asyncio
 import json
 import shlex
 import sys
@@ -7,8 +8,8 @@ import sys
 import pexpect
 import pytest
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
-from starlette.routing import Route
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route
 
 from agent_pipeline import Answer, ToolError
 from agent_providers.mcp import MCPTools
@@ -88,3 +89,16 @@ async def test_a_large_api_is_served_as_a_search(tmp_path):
             assert "zoo-release" in question.arguments["question"] and zebras
             await agent.resume("s", {question.id: Answer({})})
     assert zebras == []
+
+
+async def test_a_failed_login_names_variables_and_no_python(cli, notes_server):
+    robot = {"MCP_CLIENT_ID": "robot", "MCP_CLIENT_SECRET": "robot-secret", "MCP_ISSUER": notes_server.url}
+    async with hosted(Starlette(routes=[Mount("/", Response(status_code=401))])) as locked:
+        for url, given, named in [
+            (locked, {}, ["MCP_TOKEN", "MCP_CLIENT_ID"]),
+            (locked, {"MCP_TOKEN": "expired"}, ["MCP_TOKEN"]),
+            (locked, {"MCP_RESOURCE": "https://notes.invalid/#top"}, ["MCP_RESOURCE"]),
+            (notes_server.url, robot | {"MCP_ISSUER": locked}, []),
+        ]:
+            told = (await asyncio.to_thread(cli, *CHAT, "Hi", "--mcp", f"{url}/mcp", status=1, **given)).stderr
+            assert all(name in told for name in named) and "=" not in told, told
