@@ -21,11 +21,11 @@ from agent_pipeline.kit import is_telemetry_enabled, work_done
 
 from ..remote.history_bound import HistoryBound
 from ..remote.server import UUID, public_words
-from .approvals import read_pending, write_pending
+from .approvals import APPROVALS, read_pending, write_pending
 from .caller_message import with_message
 from .errors import AuthorizationRequiredError, TaskRejectedError
 from .outcome import write_outcome
-from .parts import JSON, write_part
+from .parts import JSON, data_under, write_part
 from .writer import ArtifactWriter, answer_parts
 
 logger = getLogger("agent_pipeline")
@@ -53,10 +53,12 @@ def session_of(context_id: str, context: ServerCallContext) -> tuple[str, str | 
 
 
 class Executor(AgentExecutor):
-    """`end_outdated_tasks` is told which calls still wait in a context, after a run has settled another task's."""
+    """`end_outdated_tasks` is told which calls still wait in a context, after a task's run has settled some."""
 
     def __init__(
-        self, served: Served, end_outdated_tasks: Callable[[Collection[str], str, ServerCallContext], Awaitable[None]]
+        self,
+        served: Served,
+        end_outdated_tasks: Callable[[Collection[str], TaskUpdater, ServerCallContext], Awaitable[None]],
     ) -> None:
         self._served = served
         self._agent = served.agent
@@ -80,7 +82,7 @@ class Executor(AgentExecutor):
             await task.update_status(TaskState.TASK_STATE_REJECTED, message, metadata=write_outcome(work_done(error)))
         except AuthorizationRequiredError as error:
             message = task.new_agent_message([write_part(str(error))])
-            if asked and (pending := await self._still_waiting(context, asked)):
+            if pending := await self._still_waiting(context, asked):
                 message = write_pending(task.new_agent_message([]), pending, str(error))
             outcome = write_outcome(work_done(error))
             await task.update_status(TaskState.TASK_STATE_AUTH_REQUIRED, message, metadata=outcome)
@@ -88,7 +90,7 @@ class Executor(AgentExecutor):
             logger.exception("The agent %s failed", self._agent.name)
             outcome = write_outcome(work_done(error))
             # A decision that does not fit spends nothing, so the task asks again.
-            if asked and isinstance(error, SessionError) and (pending := await self._still_waiting(context, asked)):
+            if isinstance(error, SessionError) and (pending := await self._still_waiting(context, asked)):
                 message = write_pending(task.new_agent_message([]), pending, public_words(error))
                 await task.update_status(TaskState.TASK_STATE_INPUT_REQUIRED, message, metadata=outcome)
             else:
@@ -114,9 +116,8 @@ class Executor(AgentExecutor):
         ctx = await with_message(ctx, context.message, self._agent, waiting, asked)
         async with self._served.bound.around_run(session, has_input=ctx.approvals is None):
             response = await self._run(ctx, context, task)
-        if any(call not in asked for call in waiting):
-            ids = {call.id for call in response.pending}
-            await self._end_outdated_tasks(ids, task.context_id, context.call_context)
+        if waiting:
+            await self._end_outdated_tasks({call.id for call in response.pending}, task, context.call_context)
         return response
 
     async def _run(self, ctx: AgentContext, context: RequestContext, task: TaskUpdater) -> AgentResponse:
@@ -142,13 +143,17 @@ class Executor(AgentExecutor):
         return response
 
     async def _still_waiting(self, context: RequestContext, asked: list[PendingCall]) -> Sequence[PendingCall]:
-        assert context.context_id
+        """All that waits, if the task asks about some of it. The message counts too, since a task can be lost."""
+        assert context.context_id and context.message
+        decided = given if isinstance(given := data_under(APPROVALS, context.message), dict) else {}
+        if not (asked or decided):
+            return ()
         session, user = session_of(context.context_id, context.call_context)
         try:
             waiting = await self._agent.pending(session, user=user)
         except SessionError:  # The store is away, so nothing was spent.
             return asked
-        return waiting if any(call in asked for call in waiting) else ()
+        return waiting if any(call in asked or call.id in decided for call in waiting) else ()
 
 
 @contextmanager

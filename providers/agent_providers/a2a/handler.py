@@ -9,7 +9,7 @@ from uuid import uuid4
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.server.tasks import TaskStore
+from a2a.server.tasks import TaskStore, TaskUpdater
 from a2a.types import TaskState
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
 
@@ -67,7 +67,7 @@ class TaskHandler(DefaultRequestHandler):
             session, user = session_of(task.context_id, context)
             waiting = {call.id for call in await self._served.pending(session, user=user)}
             if waiting and not await self._tasks_in(task.context_id, context, *_AT_WORK):
-                others = await self._tasks_in(task.context_id, context, TaskState.TASK_STATE_INPUT_REQUIRED)
+                others = await self._tasks_in(task.context_id, context, *WAITING)
                 await self._withdraw(waiting.difference(*map(_asked_by, others)), task.context_id, context)
         return cancelled
 
@@ -87,10 +87,10 @@ class TaskHandler(DefaultRequestHandler):
                     await forget_pending(held)
                     await held.save_notes(**{CANCELLED_AT: held.start + len(held.messages)})
 
-    async def _end_outdated_tasks(self, waiting: Collection[str], context_id: str, context: ServerCallContext) -> None:
-        """Cancel the tasks that ask only about calls which no longer wait, since no reply could complete them."""
-        for task in await self._tasks_in(context_id, context, TaskState.TASK_STATE_INPUT_REQUIRED):
-            if _asked_by(task).isdisjoint(waiting):
+    async def _end_outdated_tasks(self, waiting: Collection[str], own: TaskUpdater, context: ServerCallContext) -> None:
+        """Cancel other tasks that ask only about calls which no longer wait, since no reply could complete them."""
+        for task in await self._tasks_in(own.context_id, context, *WAITING):
+            if task.id != own.task_id and (asked := _asked_by(task)) and asked.isdisjoint(waiting):
                 with suppress(TaskNotCancelableError, TaskNotFoundError):
                     await super().on_cancel_task(types.CancelTaskRequest(id=task.id), context)
 

@@ -9,6 +9,8 @@ from a2a import types
 from a2a.helpers import get_artifact_text, get_data_parts, get_message_text, new_data_part
 from a2a.types import TaskState
 from pydantic import PydanticUserError
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from agent_pipeline import (
     Agent,
@@ -27,6 +29,7 @@ from agent_pipeline import (
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.a2a import A2AAgent, A2AServer, AuthorizationRequiredError, TaskRejectedError
 from tests.agent_providers.a2a.test_server import answer, official, paying, recalling, request, send
+from tests.support.peers.hosting import hosted
 
 
 @dataclass
@@ -230,6 +233,49 @@ async def test_a_decision_can_be_sent_again_after_authorizing():
         login["is_valid"] = True
         assert not paid
         assert ((await agent.resume("s", {"c1": True})).text, paid) == ("Settled.", [5])
+
+
+async def test_a_decision_can_be_sent_again_though_a_restart_has_lost_its_task():
+    login, paid = {"is_valid": True}, []
+    agent = paying(paid)
+    servers = [behind_a_login(agent, login)]
+
+    async def latest(scope, receive, send):
+        await servers[-1](scope, receive, send)
+
+    async with hosted(Starlette(routes=[Mount("/", latest)])) as url, A2AAgent(url) as remote:
+        await remote.run("Pay", session="s")
+        servers.append(behind_a_login(agent, login))
+        login["is_valid"] = False
+        with pytest.raises(AuthenticationError):
+            await remote.resume("s", {"c1": True})
+        login["is_valid"] = True
+        assert ((await remote.resume("s", {"c1": True})).text, paid) == ("Settled.", [5])
+
+
+async def test_a_decision_that_names_no_task_and_does_not_fit_is_asked_for_again():
+    unfit, paid = {"kind": "approve", "arguments": {"amount": "much"}}, []
+    async with A2AServer(paying(paid)).listen() as url, official(url) as client:
+        first = await send(client, "Pay")
+        second = await send(client, new_data_part({"approvals": {"c1": unfit}}), context_id=first.context_id)
+        assert second.status.state == TaskState.TASK_STATE_INPUT_REQUIRED
+        assert answer(await send(client, new_data_part({"approvals": {"c1": True}}), task_id=second.id)) == "Settled."
+        first = await client.get_task(types.GetTaskRequest(id=first.id))
+    assert (first.status.state, paid) == (TaskState.TASK_STATE_CANCELED, [5])
+
+
+async def test_a_task_that_waits_for_authorization_ends_when_new_input_refuses_its_call():
+    login = {"is_valid": False}
+    async with behind_a_login(paying([]), login).listen() as url, official(url) as client:
+        without_calls = await send(client, "Hi")
+        login["is_valid"] = True
+        task = await send(client, "Pay", context_id=without_calls.context_id)
+        login["is_valid"] = False
+        await send(client, new_data_part({"approvals": {"c1": True}}), task_id=task.id)
+        login["is_valid"] = True
+        await send(client, "Never mind", context_id=task.context_id)
+        states = [(await client.get_task(types.GetTaskRequest(id=t.id))).status.state for t in (task, without_calls)]
+    assert states == [TaskState.TASK_STATE_CANCELED, TaskState.TASK_STATE_AUTH_REQUIRED]
 
 
 async def test_cancelling_a_task_that_waits_for_authorization_withdraws_its_calls():
