@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections import UserDict
 from dataclasses import dataclass, field
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -116,3 +117,13 @@ def test_a_lone_text_is_encoded_as_the_vendors_writer_would(name, text):
     roles = ["user", "assistant", "user"]
     _, turns = encoder.encode(ChatContext([Message(role, text) for role in roles]))
     assert turns == [encoder.turn(role, [Text(text)]) for role in roles]
+
+
+@pytest.mark.parametrize("mapping", [MappingProxyType, UserDict])
+async def test_arguments_in_any_mapping_are_sent_as_those_in_a_dict(vendor, mapping):
+    agent, sent = Agent(vendor.script("Hi.", "Hi.").client()), []
+    for arguments in ({"city": "Oslo"}, mapping({"city": "Oslo"})):
+        call, result = ToolCall("c1", "weather", arguments), ToolResult("c1", "Rain.")
+        await agent.run([Message("user", "Hello"), Message("assistant", [call]), Message("tool", [result])])
+        sent.append(vendor.sent)
+    assert sent[0] == sent[1]
