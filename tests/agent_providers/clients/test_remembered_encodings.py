@@ -121,7 +121,7 @@ def test_a_lone_text_is_encoded_as_the_vendors_writer_would(name, text):
 
 @pytest.mark.parametrize("mapping", [MappingProxyType, UserDict])
 async def test_arguments_in_any_mapping_are_sent_as_those_in_a_dict(vendor, mapping):
-    agent, sent = Agent(vendor.script("Hi.", "Hi.").client()), []
+    agent, sent = Agent(vendor.script("Hi.", "Hi.").client(), tools=[Fixed("weather")]), []
     for arguments in ({"city": "Oslo"}, mapping({"city": "Oslo"})):
         call, result = ToolCall("c1", "weather", arguments), ToolResult("c1", "Rain.")
         await agent.run([Message("user", "Hello"), Message("assistant", [call]), Message("tool", [result])])
