@@ -1,9 +1,12 @@
 """The interactive chat, on a pseudo-terminal."""
 
+import time
+
 import pexpect
 import pytest
 
 from tests.support.model_server import STALL, Say, call, delta, events
+from tests.support.processes import status
 
 PROMPT = "\n> "
 TURN_OFF = call("home-change_light_state", id=3, isOn=False)
@@ -23,6 +26,13 @@ def say(chat, line, *expected):
         chat.expect_exact(text)
 
 
+def press_ctrl_c(chat):
+    """Python's readline notices a signal that comes just before it waits for a key only at the end of the line."""
+    while status(chat.pid)[0] in "RD":
+        time.sleep(0.01)
+    chat.sendintr()
+
+
 def test_changes_are_asked_about(chat, model, lights):
     model.script(TURN_OFF, "Left on.", TURN_OFF, "Now **off**, as `a<b>` <i>.")
     say(chat, "Turn off light 3", '{"id": 3, "isOn": false}', "Allow it?")
@@ -39,9 +49,9 @@ def test_changes_are_asked_about(chat, model, lights):
 def test_ctrl_c_stops_the_turn_and_keeps_the_conversation(chat, model, lights):
     model.script("Hello.", events(delta(content="Once upon"), STALL), TURN_OFF, "Still here.")
     say(chat, "hi", "Hello.", PROMPT)
-    for line, sign in (("A story", "Once upon"), ("Turn off light 3", "Allow it?")):
-        say(chat, line, sign)
-        chat.sendintr()
+    for line, *signs in (("A story", "Once upon"), ("Turn off light 3", "Allow it?", "? ")):
+        say(chat, line, *signs)
+        press_ctrl_c(chat)
         chat.expect_exact("Stopped.")
         chat.expect_exact(PROMPT)
     assert model.client_left.wait(10)

@@ -1,8 +1,5 @@
 """An agent whose model writes the code that a test gives it."""
 
-import os
-from pathlib import Path
-
 from agent_pipeline import Agent, ToolCall
 from agent_pipeline.testing import ScriptedClient
 from agent_providers.code import CodeMode
@@ -25,17 +22,3 @@ def coder(*tools, mode=None, history=None, **settings):
 
 async def output_of(code, *tools, **settings):
     return (await coder(*tools, **settings).run(code)).text
-
-
-def children():
-    """The ids of this process's children, on Linux."""
-    return [pid for pid in os.listdir("/proc") if pid.isdigit() and status(pid)[1] == os.getpid()]
-
-
-def status(pid):
-    """A process's state as a letter, and its parent. One that is gone is X."""
-    try:
-        state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return "X", 0
-    return state, int(parent)

@@ -11,8 +11,9 @@ import pytest
 
 from agent_pipeline import AgentError, ToolCall, tool
 from agent_pipeline.testing import ScriptedClient
-from tests.support.code_mode import children, coder, status
+from tests.support.code_mode import coder
 from tests.support.outside import ROOT
+from tests.support.processes import children, status
 
 QUICK = {"timeout": 0.3}
 TREE = "a = [1]\nfor _ in range(60): a = [a, a]\n"
@@ -46,7 +47,8 @@ RUNAWAYS = {
 }
 OWN_PROCESS = """
 import asyncio, os, resource, signal
-from tests.support.code_mode import children, output_of
+from tests.support.code_mode import output_of
+from tests.support.processes import children
 resource.setrlimit(resource.RLIMIT_DATA, (1_500_000_000, 1_500_000_000))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 
