@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -13,18 +12,6 @@ os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """The vendors' SDKs make many objects that stay, and each full garbage collection would visit them all."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.collect()
-        gc.freeze()
-        gc.enable()
 
 
 @pytest.fixture(scope="session")
