@@ -27,7 +27,7 @@ def say(chat, line, *expected):
 
 
 def press_ctrl_c(chat):
-    """Python's readline notices a signal that comes just before it waits for a key only at the end of the line."""
+    """Waits until the chat is idle, since Python's readline holds back an earlier Ctrl-C until Enter is pressed."""
     while status(chat.pid)[0] in "RD":
         time.sleep(0.01)
     chat.sendintr()

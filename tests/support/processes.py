@@ -1,7 +1,12 @@
 """What Linux tells about processes."""
 
 import os
+import sys
 from pathlib import Path
+
+import pytest
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 
 
 def children():

@@ -12,16 +12,13 @@ import pytest
 from agent_pipeline import Agent, Document, RagProvider
 from agent_pipeline.testing import ScriptedClient
 from tests.support import office_files as make
+from tests.support.processes import children, on_linux
 from tests.support.retrieval import WordEmbedder, pdf
 
 
 def converters():
     """The processes that this one has started to read files."""
-    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
-    return [int(child) for child in children if b"readers.process" in Path(f"/proc/{child}/cmdline").read_bytes()]
-
-
-needs_proc = pytest.mark.skipif(not any(Path("/proc/self/task").glob("*/children")), reason="needs Linux's /proc")
+    return [int(child) for child in children() if b"readers.process" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
 async def passages(open_index, text):
@@ -99,7 +96,7 @@ async def test_warnings_hold_until_the_file_changes_and_an_emptied_file_leaves_t
     assert [document.text for document in await index.documents()] == ["Trout"]
 
 
-@needs_proc
+@on_linux
 async def test_a_crash_of_the_converter_fails_one_file(index, tmp_path):
     def crash(done, total, name):
         if done == 1:
@@ -111,7 +108,7 @@ async def test_a_crash_of_the_converter_fails_one_file(index, tmp_path):
     assert (report.indexed, "crashed" in report.failed["b.html"], converters()) == (["a.html", "c.html"], True, [])
 
 
-@needs_proc
+@on_linux
 async def test_cancelling_stops_the_converter(index, tmp_path):
     (tmp_path / "long.html").write_text("<p>a" * 1_000_000)
     adding = asyncio.create_task(RagProvider(index).add_folder(tmp_path))

@@ -13,7 +13,7 @@ from agent_pipeline import AgentError, ToolCall, tool
 from agent_pipeline.testing import ScriptedClient
 from tests.support.code_mode import coder
 from tests.support.outside import ROOT
-from tests.support.processes import children, status
+from tests.support.processes import children, on_linux, status
 
 QUICK = {"timeout": 0.3}
 TREE = "a = [1]\nfor _ in range(60): a = [a, a]\n"
@@ -63,7 +63,6 @@ async def spinning():
     print(*children(), flush=True)
     return task
 """
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 
 
 def python(program, input=""):
